@@ -1,0 +1,1 @@
+"""What a drive is, where it comes from and how it is stored."""

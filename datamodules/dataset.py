@@ -1,0 +1,75 @@
+"""A prepared dataset on disk. docs/formats.md describes its files."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from drivegen.datamodules.errors import InputError, some_of
+from drivegen.datamodules.manifest import Manifest
+from drivegen.datamodules.scene.log import Log, Scene
+from drivegen.datamodules.scene.road_map import NO_ROW, RoadMap
+from drivegen.datamodules.tables import REMEDY, Stack, checksum, layout_checksum, load_table, row_type
+
+# Where a scene is: its log, its row among that log's scenes, and its map or NO_ROW.
+PLACE = row_type(log="i4", row="i4", map="i4")
+
+
+class Dataset:
+    """Scenes by number or token. Opening reads almost nothing, and pickling passes only the path."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).expanduser().absolute()
+        self.manifest = Manifest.load(self.folder)
+        self.places, self._tokens = load_table(self.folder / "places.npy"), load_table(self.folder / "tokens.npy")
+        if index_seal(self.places, self._tokens) != self.manifest.seals["index"]:
+            raise InputError(f"{self.folder}: places.npy or tokens.npy is damaged (wrong checksum). {REMEDY}")
+        self.maps, self.logs = self.stack("maps", RoadMap), self.stack("logs", Log)
+        self._road_maps: dict[int, RoadMap] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return type(self), (self.folder,)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, number: int) -> Scene:
+        log, row, road = self.places[number].item()
+        if road != NO_ROW and road not in self._road_maps:
+            self._road_maps[road] = self.maps[road]
+        return Scene(self.tokens[number], self._road_maps.get(road), self.logs[log], row)
+
+    def stack[T](self, name: str, kind: type[T]) -> Stack[T]:
+        return Stack(self.folder / name, kind, self.manifest.seals[name])
+
+    @cached_property
+    def tokens(self) -> list[str]:
+        return self._tokens.astype(str).tolist()
+
+    @cached_property
+    def drives(self) -> np.ndarray:
+        """Each scene's drive."""
+        return np.array(self.manifest.drives)[self.places["log"]]
+
+    def numbers_of(self, tokens: Sequence[str] | np.ndarray) -> np.ndarray:
+        """The scene number of each token."""
+        if isinstance(tokens, str):
+            raise InputError(f"tokens must be a list with one token a scene, such as [{tokens!r}].")
+        numbers = self._numbers
+        try:
+            return np.array([numbers[token] for token in tokens], np.int64)
+        except (KeyError, TypeError):
+            unknown = [repr(token) for token in tokens if not isinstance(token, str) or token not in numbers]
+            raise InputError(
+                f"{self.folder}: has no scene for {len(unknown)} of the tokens ({some_of(unknown)}). "
+                "Give tokens as text, and check that this is the right dataset."
+            ) from None
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {token: number for number, token in enumerate(self.tokens)}
+
+
+def index_seal(places: np.ndarray, tokens: np.ndarray) -> int:
+    return checksum([places, tokens]) ^ layout_checksum([places, tokens])

@@ -1,0 +1,28 @@
+"""The error that users see as one line."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """Something that the user can put right. The message names the file, the cause and the remedy."""
+
+
+@contextmanager
+def reading(path: Path | str, what: str, remedy: str) -> Iterator[None]:
+    """Blame `path` for whatever goes wrong while it is parsed: a damaged file can make a parser raise anything."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else getattr(error, "strerror", None) or error
+        raise InputError(
+            f"{path}: cannot be read as {what} ({str(cause) or type(error).__name__}). {remedy}"
+        ) from error
+
+
+def some_of(names: Sequence[object]) -> str:
+    """The first few of a list that may be long, for a message."""
+    return ", ".join(str(name) for name in names[:3]) + (", ..." if len(names) > 3 else "")

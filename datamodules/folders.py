@@ -1,0 +1,70 @@
+"""Output folders that are never overwritten, never shared by two runs, and never look finished before they are."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from drivegen.datamodules.errors import InputError
+
+UNFINISHED = ".unfinished"
+
+
+@contextmanager
+def output_folder(out: Path, last: str, resume_key: str | None = None) -> Iterator[Path]:
+    """Yield a hidden folder to write into, and move its files to `out` on success, the one named `last` at the end.
+
+    With a `resume_key`, an interrupted run's files are kept for the next run with the same key.
+    Files in the hidden folder whose names start with a dot are scratch, and are not moved.
+    """
+    if out.is_file():
+        raise InputError(f"{out}: is a file. Give out= a new or empty folder.")
+    work, is_new = out / UNFINISHED, not out.exists()
+    _refuse_if_used(out, last)
+    work.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(work / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{out}: another run is writing here. Wait for it, or give out= another folder.") from None
+    with lock:
+        _refuse_if_used(out, last)
+        stage = _stage(work, resume_key)
+        try:
+            yield stage
+        except BaseException:
+            if resume_key is None or not any(path.is_file() and path.stat().st_size for path in stage.rglob("*")):
+                shutil.rmtree(work)
+                if is_new:
+                    with suppress(OSError):
+                        out.rmdir()
+            raise
+        for path in sorted(stage.glob("[!.]*"), key=lambda path: path.name == last):
+            # Only a run that was killed in this very loop leaves a folder in the way.
+            shutil.rmtree(out / path.name, ignore_errors=True)
+            path.replace(out / path.name)
+        shutil.rmtree(work, ignore_errors=True)
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a name to write to, which becomes `path` only once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}")
+    yield partial
+    partial.replace(path)
+
+
+def _refuse_if_used(out: Path, last: str) -> None:
+    if (out / last).exists() or (any(out.glob("[!.]*")) and not (out / UNFINISHED).exists()):
+        raise InputError(f"{out}: already holds files, which are never overwritten. Give out= a new or empty folder.")
+
+
+def _stage(work: Path, resume_key: str | None) -> Path:
+    stage = work / (resume_key or "files")
+    for earlier in work.glob("[!.]*"):
+        if earlier != stage or resume_key is None:
+            shutil.rmtree(earlier)
+    stage.mkdir(exist_ok=True)
+    return stage

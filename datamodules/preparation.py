@@ -1,0 +1,154 @@
+"""Turns a source into a dataset: logs in parallel, each kept as it finishes, then all stacked in order."""
+
+import functools
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from filelock import FileLock
+from joblib import Parallel, delayed, effective_n_jobs
+
+from drivegen.datamodules.dataset import PLACE, index_seal
+from drivegen.datamodules.errors import InputError, some_of
+from drivegen.datamodules.folders import output_folder, whole_file
+from drivegen.datamodules.manifest import MANIFEST, Manifest
+from drivegen.datamodules.progress import with_progress
+from drivegen.datamodules.scene.log import MAX_TOKEN_LENGTH, Log, Scene
+from drivegen.datamodules.scene.road_map import NO_ROW, RoadMap
+from drivegen.datamodules.sources.source import Source
+from drivegen.datamodules.tables import load_part, save_part, table, write_stack
+
+# Tokens name files in shards and rows in spreadsheets, so they hold no dot and start with no sign.
+TOKEN = re.compile(rf"[A-Za-z0-9][\w-]{{0,{MAX_TOKEN_LENGTH - 1}}}", re.ASCII)
+
+
+class Annotator(Protocol):
+    """Works out what a metric needs to know of one log's scenes, as a named tuple of tables. No scenes, no rows."""
+
+    def __call__(self, scenes: Sequence[Scene]) -> Any: ...
+
+
+class Receipt(NamedTuple):
+    """A finished log. Written last, it tells a resumed run what to skip."""
+
+    name: str
+    key: str
+    drive: str
+    map_name: str | None
+    map_key: str
+    tokens: list[str]
+
+
+def prepare(
+    source: Source, out: Path, annotators: Mapping[str, Annotator], config: dict[str, Any], workers: int | None = None
+) -> Manifest:
+    """Write the dataset `out`. `config` is recorded in it, and an interrupted run resumes only under the same one."""
+    names = source.log_names()
+    with output_folder(out, MANIFEST, resume_key=_digest([config, version("drivegen")])) as stage:
+        job = _Job(source, stage.absolute(), annotators)
+        # The first log runs here, so that kernels compile once and a fault that every log shares shows at once.
+        receipts = [job.run(name) for name in names[:1]]
+        workers = max(1, min(effective_n_jobs(workers or -1), len(names) - 1))
+        rest = Parallel(workers, return_as="generator")(delayed(job.run)(name) for name in names[1:])
+        receipts += with_progress(rest, "Preparing logs", len(names) - 1)
+        manifest = job.assemble([receipt for receipt in receipts if receipt.tokens], config)
+        manifest.save(stage)
+    return manifest
+
+
+@dataclass(frozen=True)
+class _Job:
+    source: Source
+    stage: Path
+    annotators: Mapping[str, Annotator]
+
+    def run(self, name: str) -> Receipt:
+        files = self.source.files_of(name)
+        key = _digest([name, _stamps(files)])
+        path = self._part(key, "receipt")
+        if path.exists():
+            return Receipt(*json.loads(path.read_bytes()))
+        receipt = Receipt(name, key, "", None, "", [])
+        if recording := self.source.read_log(name):
+            drive, map_name, log, tokens = recording
+            origin = files[0] if files else name
+            if odd := [repr(token) for token in tokens if not TOKEN.fullmatch(token)]:
+                raise InputError(
+                    f"{origin}: has the token {odd[0]}. Use up to {MAX_TOKEN_LENGTH} letters, digits, _ and -."
+                )
+            map_key = _digest([map_name, _stamps(files[1:])])
+            road = self._road_map(map_name, map_key) if map_name else None
+            scenes = [Scene(token, road, log, row) for row, token in enumerate(tokens)]
+            try:
+                parts = {stack: annotate(scenes) for stack, annotate in self.annotators.items()}
+            except InputError as error:
+                raise InputError(f"{origin}: {error}") from error
+            for stack, part in {"logs": log, **parts}.items():
+                save_part(self._part(key, stack), part)
+            receipt = Receipt(name, key, drive, map_name, map_key, tokens)
+        with whole_file(path) as partial:
+            partial.write_text(json.dumps(receipt))
+        return receipt
+
+    def assemble(self, receipts: list[Receipt], config: dict[str, Any]) -> Manifest:
+        tokens = [token for receipt in receipts for token in receipt.tokens]
+        notes = self.source.check_scenes(tokens)
+        if repeated := [token for token, count in Counter(tokens).items() if count > 1]:
+            holders = [receipt.name for receipt in receipts if repeated[0] in receipt.tokens]
+            raise InputError(f"{some_of(holders)}: the token {repeated[0]} names two scenes. Remove the copied log.")
+        maps = {receipt.map_name: receipt.map_key for receipt in receipts if receipt.map_name}
+        map_numbers: dict[str | None, int] = {name: number for number, name in enumerate(maps)}
+        counts = [len(receipt.tokens) for receipt in receipts]
+        places = table(
+            PLACE,
+            len(tokens),
+            log=np.repeat(np.arange(len(receipts)), counts),
+            row=np.concatenate([np.arange(count) for count in counts]),
+            map=np.repeat([map_numbers.get(receipt.map_name, NO_ROW) for receipt in receipts], counts),
+        )
+        token_table = np.array(tokens, np.bytes_)
+        np.save(self.stage / "places.npy", places)
+        np.save(self.stage / "tokens.npy", token_table)
+
+        seals = {"index": index_seal(places, token_table), "maps": self._stack("maps", RoadMap(), list(maps.values()))}
+        for stack, empty in {
+            "logs": Log(),
+            **{name: annotate([]) for name, annotate in self.annotators.items()},
+        }.items():
+            seals[stack] = self._stack(stack, empty, [receipt.key for receipt in receipts])
+        logs, drives = [receipt.name for receipt in receipts], [receipt.drive for receipt in receipts]
+        return Manifest(len(tokens), logs, drives, list(maps), seals, notes, config)
+
+    def _stack(self, stack: str, empty: Any, keys: list[str]) -> int:
+        return write_stack(self.stage / stack, empty, (load_part(self._part(key, stack), type(empty)) for key in keys))
+
+    def _road_map(self, name: str, key: str) -> RoadMap:
+        """The first worker to need a map reads it; the others wait, and load its tables."""
+        path = self._part(key, "maps")
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                save_part(path, self.source.read_map(name))
+        return _load_map(path, path.stat().st_mtime_ns)
+
+    def _part(self, key: str, stack: str) -> Path:
+        return self.stage / ".parts" / f"{key}.{stack}"
+
+
+@functools.lru_cache(maxsize=4)
+def _load_map(path: Path, _modified: int) -> RoadMap:
+    return load_part(path, RoadMap)
+
+
+def _stamps(files: Sequence[Path]) -> list[tuple[str, int, int]]:
+    return sorted((str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in files)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,79 @@
+"""A road map as flat tables, in the map's own frame. `map_building.py` makes one; `road_grid.py` looks points up."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+from drivegen.datamodules.scene.polygons import RING, VERTEX, Outline
+from drivegen.datamodules.scene.polyline import POINT
+from drivegen.datamodules.tables import Row, Table, row_type
+
+
+class Area(IntEnum):
+    """Kinds of polygon. The first three are drivable; a roadblock is the lanes that run side by side."""
+
+    ROADBLOCK = 0
+    INTERSECTION = 1
+    CAR_PARK = 2
+    LANE = 3
+    LANE_CONNECTOR = 4
+    ROADBLOCK_CONNECTOR = 5
+    WALKWAY = 6
+    CROSSWALK = 7
+
+
+NO_ROW = -1
+
+# A lane has a centre line, a speed limit (NaN if unknown) and its roadblock as `owner`. Other areas own themselves.
+AREA = row_type(
+    id="i8",
+    speed_limit="f8",
+    owner="i4",
+    first_ring="i4",
+    stop_ring="i4",
+    first_point="i4",
+    stop_point="i4",
+    kind="u1",
+)
+# Lanes lead to lanes, and roadblocks to roadblocks.
+LINK = row_type(source="i4", target="i4")
+GRID = row_type(x="f8", y="f8", columns="i4", rows="i4")
+# What one area covers of one cell: a bit for each of the cell's 8 x 8 dots, and the area's edges that cross the cell.
+PATCH = row_type(inside="u8", crossed="u8", area="i4", first_edge="i4", stop_edge="i4", kind="u1")
+
+
+class RoadMap(NamedTuple):
+    areas: Table = np.zeros(0, AREA)
+    rings: Table = np.zeros(0, RING)
+    vertices: Table = np.zeros(0, VERTEX)
+    points: Table = np.zeros(0, POINT)
+    links: Table = np.zeros(0, LINK)
+    grid: Table = np.zeros(0, GRID)  # one row: the corner, and the size in tiles
+    tiles: Table = np.zeros(0, np.int32)  # each tile's first cell
+    cells: Table = np.zeros(0, np.int32)  # each cell's first patch, and one more at the end
+    patches: Table = np.zeros(0, PATCH)  # in a cell, by kind
+    edges: Table = np.zeros(0, np.int32)  # each edge's first vertex
+
+
+@register_jitable
+def road_map_from(stack: RoadMap, start: Row) -> RoadMap:
+    """The map that begins at `start` in a stack of maps."""
+    return RoadMap(
+        stack.areas[start.areas :],
+        stack.rings[start.rings :],
+        stack.vertices[start.vertices :],
+        stack.points[start.points :],
+        stack.links[start.links :],
+        stack.grid[start.grid :],
+        stack.tiles[start.tiles :],
+        stack.cells[start.cells :],
+        stack.patches[start.patches :],
+        stack.edges[start.edges :],
+    )
+
+
+@register_jitable
+def outline_of(road: RoadMap, area: int) -> Outline:
+    return Outline(road.rings[road.areas[area].first_ring : road.areas[area].stop_ring], road.vertices)

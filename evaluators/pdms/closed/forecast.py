@@ -1,0 +1,64 @@
+"""What PDM-Closed expects of traffic: the nearest objects keep their speed and heading, and red lights stay red."""
+
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from drivegen.datamodules.jit import allocating_kernel
+from drivegen.datamodules.scene.geometry import Box, boxes_touch, cos_sin, norm
+from drivegen.datamodules.scene.log import FRAME_S, FUTURE_FRAMES, SIGHTING, Kind, Scene
+from drivegen.datamodules.scene.road_map import NO_ROW
+from drivegen.datamodules.tables import Table
+from drivegen.evaluators.pdms.areas import MAP_RADIUS_M
+from drivegen.evaluators.pdms.closed.graph import LaneGraph
+from drivegen.evaluators.pdms.closed.route import box_polygon
+from drivegen.evaluators.pdms.traffic import LAST_AGENT_KIND
+
+# The forecast moves every other tick.
+HOLD_TICKS = 2
+FORECAST_S = FUTURE_FRAMES * FRAME_S
+_MOST = {Kind.VEHICLE: 50, Kind.PEDESTRIAN: 25, Kind.BICYCLE: 10, Kind.EGO: 0}
+# How many of each kind of agent are kept, and then of all static objects together.
+MOST_KEPT = (*(_MOST[Kind(kind)] for kind in range(LAST_AGENT_KIND + 1)), 50)
+
+
+class Forecast(NamedTuple):
+    sightings: Table  # every object now, then every object at the horizon; velocities point along the heading
+    red_lanes: np.ndarray  # polygons
+
+
+def forecast(scene: Scene, graph: LaneGraph, route: list[int], ego: Box) -> Forecast:
+    """Objects that touch the car already, and red lanes that hold it, are left out."""
+    sightings = np.zeros(2 * len(scene.sightings), SIGHTING)
+    count = _extrapolate(scene.sightings, ego, sightings)
+    red = set(scene.red_lane_ids.tolist())
+    lanes = [graph.polygon(lane) for roadblock in route for lane in graph.lanes_of[roadblock] if graph.ids[lane] in red]
+    polygons = np.array(lanes, object)
+    return Forecast(
+        sightings[: 2 * count], polygons[~shapely.contains(polygons, box_polygon(ego))] if lanes else polygons
+    )
+
+
+@allocating_kernel
+def _extrapolate(now: Table, ego: Box, out: Table) -> int:
+    distances = np.array([norm(sighting.x - ego.x, sighting.y - ego.y) for sighting in now])
+    seen, count = np.zeros(len(MOST_KEPT), np.int64), 0
+    for row in np.argsort(distances, kind="mergesort"):
+        sighting, group = now[row], min(now[row].kind, len(MOST_KEPT) - 1)
+        seen[group] += 1
+        cos, sin = cos_sin(sighting.heading)
+        box = Box(sighting.x, sighting.y, cos, sin, sighting.length * 0.5, sighting.width * 0.5)
+        if distances[row] <= MAP_RADIUS_M and seen[group] <= MOST_KEPT[group] and not boxes_touch(ego, box):
+            out[count] = sighting
+            speed = norm(sighting.velocity_x, sighting.velocity_y) if sighting.kind <= LAST_AGENT_KIND else 0.0
+            if sighting.velocity_x * cos + sighting.velocity_y * sin <= 0:
+                speed = -speed
+            out[count].velocity_x, out[count].velocity_y = speed * cos, speed * sin
+            count += 1
+    for row in range(count):
+        out[count + row] = out[row]
+        later = out[count + row]
+        later.x, later.y = later.x + later.velocity_x * FORECAST_S, later.y + later.velocity_y * FORECAST_S
+        later.frame, later.next, out[row].next = later.frame + FUTURE_FRAMES, NO_ROW, count + row
+    return count

@@ -1,0 +1,116 @@
+"""PDM-Closed: propose along three paths at five speeds, score each against a forecast, and keep the best."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from drivegen.datamodules.errors import InputError, some_of
+from drivegen.datamodules.scene.idm import Driver
+from drivegen.datamodules.scene.log import TICKS_PER_FRAME, Scene
+from drivegen.datamodules.scene.map_building import distances
+from drivegen.datamodules.scene.planner import Observation
+from drivegen.datamodules.scene.polyline import LEG
+from drivegen.datamodules.scene.poses import poses_of, poses_to_local
+from drivegen.datamodules.scene.vehicle import footprint
+from drivegen.datamodules.tables import Row, Table, ranges, table
+from drivegen.evaluators.pdms.closed.forecast import HOLD_TICKS, forecast
+from drivegen.evaluators.pdms.closed.graph import LaneGraph, graph_of
+from drivegen.evaluators.pdms.closed.path import project, shifted_path
+from drivegen.evaluators.pdms.closed.proposals import propose
+from drivegen.evaluators.pdms.closed.route import centerline_lanes, repaired_route
+from drivegen.evaluators.pdms.one_scene import Course, score_in
+from drivegen.evaluators.pdms.progress import ego_progress
+from drivegen.evaluators.pdms.score import Column, total_score
+from drivegen.evaluators.pdms.situation import HORIZON_TICKS, SCENE
+from drivegen.evaluators.pdms.traffic import index_tracks
+
+# In this order, the first of equal proposals wins.
+OFFSETS_M = (0.0, -1.0, 1.0)
+SPEED_LIMIT_SHARES = np.array([0.2, 0.4, 0.6, 0.8, 1.0])
+UNKNOWN_SPEED_LIMIT_MPS = 15.0
+
+
+class ClosedPlan(NamedTuple):
+    course: Course
+    poses: np.ndarray  # [51, 3] at 10 Hz in the ego frame. The first is on the chosen path, not where the car is.
+    proposal_scores: np.ndarray
+
+
+@dataclass(frozen=True)
+class PDMClosed:
+    """PDM-Closed as a Planner."""
+
+    privileged = True
+
+    def plan(self, observation: Observation) -> np.ndarray:
+        return np.stack([plan_closed(scene).poses[TICKS_PER_FRAME::TICKS_PER_FRAME] for scene in observation.scenes])
+
+
+def plan_closed(scene: Scene) -> ClosedPlan:
+    if scene.road is None or not len(scene.route):
+        raise InputError(f"scene {scene.token} has no map or no route, which PDM-Closed needs. Use another planner.")
+    graph, ego = graph_of(scene.road), _scene_row(scene)
+    pose = (ego.x, ego.y, scene.ego.heading)
+    route = repaired_route(graph, _logged_route(graph, scene), pose)
+    lanes = centerline_lanes(graph, route, pose)
+    centerline = np.concatenate([graph.poses(lane) for lane in lanes])
+    course = Course(ego, scene.road, _legs(graph, lanes, centerline), np.array(route, np.int32))
+    car = footprint(ego.x, ego.y, ego.cos, ego.sin)
+    ego.start_distance = project(course.legs, scene.road.points, car.x, car.y)
+
+    expected = forecast(scene, graph, route, car)
+    limit = scene.road.areas["speed_limit"][lanes[0]]
+    speeds = SPEED_LIMIT_SHARES * (UNKNOWN_SPEED_LIMIT_MPS if math.isnan(limit) else limit)
+    proposals = [propose(shifted_path(centerline, left), ego, expected, Driver(), speeds) for left in OFFSETS_M]
+    plans = poses_to_local(poses_of(scene.ego), np.concatenate(proposals))
+
+    tracks = index_tracks(ego, expected.sightings, 0, len(expected.sightings))
+    scores = _scores_among(score_in(course, expected.sightings, tracks, plans[:, : HORIZON_TICKS + 1], HOLD_TICKS))
+    return ClosedPlan(course, plans[scores.argmax()], scores)
+
+
+def _scene_row(scene: Scene) -> Row:
+    frame, row = scene.ego, np.zeros(1, SCENE)[0]
+    row.x, row.y, row.cos, row.sin = frame.x, frame.y, math.cos(frame.heading), math.sin(frame.heading)
+    row.velocity_x, row.velocity_y = frame.velocity
+    row.acceleration_x, row.acceleration_y = frame.acceleration
+    row.frame, row.hold_ticks, row.is_scorable = scene.frame, 1, True
+    return row
+
+
+def _logged_route(graph: LaneGraph, scene: Scene) -> list[int]:
+    ids = scene.route.tolist()
+    if unknown := [each for each in ids if each not in graph.roadblock_rows]:
+        problem = f"has roadblocks that its map lacks ({some_of(unknown)})"
+    elif not any(graph.lanes_of[graph.roadblock_rows[each]] for each in ids):
+        problem = "has no lane in its map"
+    else:
+        return [graph.roadblock_rows[each] for each in ids]
+    raise InputError(f"the route of scene {scene.token} {problem}. Use the maps that the logs were made with.")
+
+
+def _legs(graph: LaneGraph, lanes: list[int], centerline: np.ndarray) -> Table:
+    areas, along = graph.road.areas[lanes], distances(centerline[:, :2])
+    first, _ = ranges(areas["stop_point"] - areas["first_point"])
+    return table(
+        LEG,
+        len(lanes),
+        first_point=areas["first_point"],
+        stop_point=areas["stop_point"],
+        distance=along[first],
+        longest_step=np.maximum.reduceat(np.diff(along), first),
+    )
+
+
+def _scores_among(out: np.ndarray) -> np.ndarray:
+    """Proposals are measured against the one that gets furthest."""
+    gates = out[Column.NO_AT_FAULT_COLLISIONS] * out[Column.DRIVABLE_AREA_COMPLIANCE]
+    furthest = (gates * out[Column.PROGRESS_M]).max()
+    progress = [
+        ego_progress(*pair, furthest) for pair in zip(out[Column.PROGRESS_M].tolist(), gates.tolist(), strict=True)
+    ]
+    return total_score(gates, np.array(progress), out[Column.TIME_TO_COLLISION_WITHIN_BOUND], out[Column.COMFORT])

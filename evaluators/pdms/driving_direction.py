@@ -1,0 +1,61 @@
+"""Driving direction compliance: how far the car's centre moves outside the route's lanes in its worst second."""
+
+from numba.extending import register_jitable
+
+from drivegen.datamodules.scene.geometry import from_local, norm
+from drivegen.datamodules.scene.road_grid import covers, locate
+from drivegen.datamodules.scene.road_map import NO_ROW
+from drivegen.datamodules.tables import Row, Table
+from drivegen.evaluators.pdms.areas import FIRST_LANE_KIND, is_loaded
+from drivegen.evaluators.pdms.situation import Situation, ego_box
+
+# The devkit's one-second window takes in the moves into both of its ends.
+WINDOW_MOVES = 11
+COMPLIANT_BELOW_M = 2.0
+VIOLATING_FROM_M = 6.0
+
+
+@register_jitable
+def driving_direction_compliance(situation: Situation, ticks: int, work: Row) -> float:
+    # The tracker is done with this row, which now holds the running total of moves off the route.
+    total = work.plan_travel
+    total[0], worst, lane = 0.0, 0.0, NO_ROW
+    for tick in range(1, ticks + 1):
+        box = ego_box(work, tick)
+        x, y = from_local(situation.scene, box.x, box.y)
+        lane = _route_lane_at(situation, x, y, lane)
+        total[tick] = total[tick - 1]
+        if lane == NO_ROW:
+            before = ego_box(work, tick - 1)
+            total[tick] += norm(box.x - before.x, box.y - before.y)
+            worst = max(worst, total[tick] - total[max(tick - WINDOW_MOVES, 0)])
+    return 1.0 if worst < COMPLIANT_BELOW_M else 0.5 if worst < VIOLATING_FROM_M else 0.0
+
+
+@register_jitable
+def _route_lane_at(situation: Situation, x: float, y: float, known_lane: int) -> int:
+    """A lane of the route that holds the point, or NO_ROW. `known_lane` has passed the slower tests already."""
+    road = situation.road
+    spot = locate(road, x, y)
+    for index in range(spot.first_patch, spot.stop_patch):
+        patch = road.patches[index]
+        if patch.area == known_lane and covers(road, patch, spot):
+            return known_lane
+    for index in range(spot.first_patch, spot.stop_patch):
+        patch = road.patches[index]
+        if (
+            patch.kind >= FIRST_LANE_KIND
+            and covers(road, patch, spot)
+            and _is_among(situation.route, road.areas[patch.area].owner)
+            and is_loaded(situation, patch.area)
+        ):
+            return patch.area
+    return NO_ROW
+
+
+@register_jitable
+def _is_among(values: Table, value: int) -> bool:
+    is_found = False
+    for index in range(len(values)):
+        is_found |= values[index] == value
+    return is_found

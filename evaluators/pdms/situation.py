@@ -1,0 +1,106 @@
+"""What the kernels read, and the scratch record that they work in."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+from drivegen.datamodules.scene.geometry import Box
+from drivegen.datamodules.scene.log import TICKS_PER_FRAME
+from drivegen.datamodules.scene.polyline import LEG
+from drivegen.datamodules.scene.road_map import RoadMap
+from drivegen.datamodules.scene.vehicle import footprint
+from drivegen.datamodules.tables import Row, Table, row_type
+
+HORIZON_TICKS = 40
+MAX_HORIZON_TICKS = 150
+# Later than any tick: when something that does not happen happens.
+NEVER = 1 << 20
+
+SCENE = row_type(
+    # The rear axle in the map's frame, then its motion in its own.
+    x="f8",
+    y="f8",
+    cos="f8",
+    sin="f8",
+    velocity_x="f8",
+    velocity_y="f8",
+    acceleration_x="f8",
+    acceleration_y="f8",
+    start_distance="f8",  # of the car's centre, along the centre line
+    reference_progress="f8",  # PDM-Closed's, in metres, times its gate
+    frame="i4",
+    hold_ticks="i4",  # traffic moves once in this many ticks
+    first_track="i4",
+    stop_track="i4",
+    first_leg="i4",
+    stop_leg="i4",
+    first_roadblock="i4",
+    stop_roadblock="i4",
+    is_scorable="?",
+)
+# One track as one scene sees it. In the ego frame: bounds of all its boxes, how far those bounds are from the origin,
+# and how far a box can reach from its centre.
+TRACK = row_type(
+    min_x="f4",
+    min_y="f4",
+    max_x="f4",
+    max_y="f4",
+    gap="f4",
+    reach_x="f4",
+    reach_y="f4",
+    first_sighting="i4",
+    first_tick="i2",
+    last_tick="i2",
+    is_seen_once="?",
+)
+
+_TICKS = ("f8", MAX_HORIZON_TICKS + 2 * TICKS_PER_FRAME + 8)
+# One plan's scratch, an entry a tick, in the ego frame.
+WORK = row_type(
+    # The plan at 10 Hz, and what the tracker fits to it.
+    **dict.fromkeys(["plan_x", "plan_y", "plan_heading", "plan_cos", "plan_sin"], _TICKS),
+    **dict.fromkeys(["plan_travel", "plan_speed", "plan_curvature", "pivot"], _TICKS),
+    # The rollout. Speed is never negative.
+    **dict.fromkeys(["x", "y", "heading", "cos", "sin", "speed", "acceleration"], _TICKS),
+    # Bounds of every ego box that meets the traffic of a tick, and of a frame.
+    **dict.fromkeys(["min_x", "min_y", "max_x", "max_y"], _TICKS),
+    **dict.fromkeys(["frame_min_x", "frame_min_y", "frame_max_x", "frame_max_y"], _TICKS),
+)
+
+
+class References(NamedTuple):
+    """What PDMS keeps for one log, beside the log itself."""
+
+    scenes: Table = np.zeros(0, SCENE)
+    tracks: Table = np.zeros(0, TRACK)  # nearest first
+    legs: Table = np.zeros(0, LEG)  # centre lines, over the map's points
+    routes: Table = np.zeros(0, np.int32)  # repaired, as rows of the map's areas
+
+
+class World(NamedTuple):
+    """A whole dataset's stacks, and where each part starts in them."""
+
+    places: Table
+    maps: RoadMap
+    map_starts: Table
+    sightings: Table
+    log_starts: Table
+    references: References
+    reference_starts: Table
+
+
+class Situation(NamedTuple):
+    """One scene's views into the world."""
+
+    scene: Row
+    road: RoadMap
+    sightings: Table
+    tracks: Table
+    legs: Table
+    route: Table
+
+
+@register_jitable
+def ego_box(work: Row, tick: int) -> Box:
+    return footprint(work.x[tick], work.y[tick], work.cos[tick], work.sin[tick])

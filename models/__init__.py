@@ -1,0 +1,1 @@
+"""Planners and video generators."""

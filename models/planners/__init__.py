@@ -1,0 +1,1 @@
+"""Planners behind the one Planner protocol."""

@@ -1,0 +1,1 @@
+"""The drivegen command: one thin file a subcommand."""

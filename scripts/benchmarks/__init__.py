@@ -1,0 +1,1 @@
+"""Timings behind the figures in docs/benchmarks.md."""
