@@ -42,7 +42,7 @@ def joined(tables: Sequence[Table], dtype: np.dtype) -> Table:
 def ranges(counts: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """The first row and the row after the last of runs that are `counts` long."""
     stops = np.cumsum(counts, dtype=np.int64)
-    return stops - counts, stops
+    return stops - np.asarray(counts, np.int64), stops
 
 
 def starts_type(kind: Any) -> np.dtype:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
-from numpy.typing import ArrayLike
 
 from drivegen.datamodules.scene.polygons import RING, VERTEX
 from drivegen.datamodules.scene.polyline import POINT
@@ -61,7 +60,7 @@ def build_road_map(
         stop_point=stop_point,
     )
     x, y = np.concatenate(lines).T
-    points = table(POINT, len(x), x=x, y=y, distance=np.concatenate([distances(line) for line in lines if len(line)]))
+    points = table(POINT, len(x), x=x, y=y, distance=np.concatenate([distances(line)[: len(line)] for line in lines]))
     return with_grid(RoadMap(areas, rings, vertices, points, np.array(links, LINK)))
 
 
@@ -70,7 +69,7 @@ def distances(line: np.ndarray) -> np.ndarray:
     return np.concatenate([[0.0], np.cumsum(np.linalg.norm(np.diff(line, axis=0), axis=1))])
 
 
-def ring_tables(polygons: ArrayLike) -> tuple[Table, Table, np.ndarray]:
+def ring_tables(polygons: Sequence[shapely.Geometry | None] | np.ndarray) -> tuple[Table, Table, np.ndarray]:
     """The rings and vertices of polygons, and how many rings each has."""
     pieces, polygon_of_piece = shapely.get_parts(polygons, return_index=True)
     outlines, piece_of_ring = shapely.get_rings(pieces, return_index=True)
@@ -80,7 +79,7 @@ def ring_tables(polygons: ArrayLike) -> tuple[Table, Table, np.ndarray]:
     return (
         table(RING, len(outlines), first_vertex=first, stop_vertex=stop, is_hole=is_hole),
         corners.view(VERTEX)[:, 0],
-        np.bincount(polygon_of_piece[piece_of_ring], minlength=np.size(polygons)),
+        np.bincount(polygon_of_piece[piece_of_ring], minlength=len(polygons)),
     )
 
 
@@ -97,7 +96,7 @@ def polygon_of(road: RoadMap, area: int) -> shapely.Geometry:
 def centerline_of(road: RoadMap, lane: int) -> np.ndarray:
     """A lane's centre line, [n, 2]."""
     area = road.areas[lane]
-    return road.points[area.first_point : area.stop_point].view(np.float64).reshape(-1, len(POINT))[:, :2]
+    return road.points[area.first_point : area.stop_point].view(np.float64).reshape(-1, 3)[:, :2]
 
 
 def _check_extent(polygons: Sequence[shapely.Geometry | None]) -> None:

@@ -11,13 +11,14 @@ import numpy as np
 from numba.extending import register_jitable
 
 from drivegen.datamodules.jit import allocating_kernel
-from drivegen.datamodules.scene.road_map import GRID, PATCH, Area, RoadMap, outline_of
+from drivegen.datamodules.scene.road_map import GRID, LAST_DRIVABLE_KIND, PATCH, Area, RoadMap, outline_of
 from drivegen.datamodules.tables import Row, Table, ranges, table
 
-DOT_M = 0.5
-CELL_DOTS = 8
+DOT_M = 0.25
+CELL_BITS, TILE_BITS = 3, 4
+CELL_DOTS = 1 << CELL_BITS
 CELL_M = CELL_DOTS * DOT_M
-TILE_CELLS = 16
+TILE_CELLS = 1 << TILE_BITS
 TILE_DOTS = TILE_CELLS * CELL_DOTS
 # Where in a dot its sample lies. No drawn edge passes through such a point, as it might through the middle.
 SAMPLE_X, SAMPLE_Y = math.sqrt(2) / 3, math.sqrt(3) / 3
@@ -37,14 +38,26 @@ class Spot(NamedTuple):
 
 @register_jitable
 def locate(road: RoadMap, x: float, y: float) -> Spot:
+    cell, bit = _cell_and_bit(road, x, y)
+    return Spot(x, y, road.cells[cell], road.cells[cell + np.uint64(1)], bit)
+
+
+@register_jitable
+def is_well_on_road(road: RoadMap, x: float, y: float) -> bool:
+    """A test without branches that most drivable points pass, and no other."""
+    cell, bit = _cell_and_bit(road, x, y)
+    return (road.paved[cell] & bit) != 0
+
+
+@register_jitable
+def _cell_and_bit(road: RoadMap, x: float, y: float) -> tuple[np.uint64, np.uint64]:
     grid = road.grid[0]
-    dots_x, dots_y = (x - grid.x) / DOT_M, (y - grid.y) / DOT_M
-    # The first tile is an empty margin, so it can stand for everything outside.
-    is_on_grid = (dots_x >= 0) & (dots_x < grid.columns * TILE_DOTS) & (dots_y >= 0) & (dots_y < grid.rows * TILE_DOTS)
-    column, row = (int(dots_x), int(dots_y)) if is_on_grid else (0, 0)
+    # The outermost tiles are an empty margin, so they can stand for everything beyond.
+    column = min(max(int((x - grid.x) / DOT_M), 0), grid.columns * TILE_DOTS - 1)
+    row = min(max(int((y - grid.y) / DOT_M), 0), grid.rows * TILE_DOTS - 1)
     tile, cell, dot = _address(grid, column, row)
-    cell += road.tiles[tile]
-    return Spot(x, y, road.cells[cell], road.cells[cell + 1], np.uint64(1) << np.uint64(dot))
+    # Unsigned, so that Numba does not check for indices that count from the end.
+    return np.uint64(road.tiles[np.uint64(tile)] + cell), np.uint64(1) << np.uint64(dot)
 
 
 @register_jitable
@@ -68,9 +81,9 @@ def covers(road: RoadMap, patch: Row, spot: Spot) -> bool:
 def _address(grid: Row, column: int, row: int) -> tuple[int, int, int]:
     """A dot's tile in the grid, its cell in the tile, and its place in the cell."""
     return (
-        row // TILE_DOTS * grid.columns + column // TILE_DOTS,
-        row // CELL_DOTS % TILE_CELLS * TILE_CELLS + column // CELL_DOTS % TILE_CELLS,
-        row % CELL_DOTS * CELL_DOTS + column % CELL_DOTS,
+        (row >> CELL_BITS + TILE_BITS) * grid.columns + (column >> CELL_BITS + TILE_BITS),
+        (row >> CELL_BITS & TILE_CELLS - 1) * TILE_CELLS + (column >> CELL_BITS & TILE_CELLS - 1),
+        (row & CELL_DOTS - 1) * CELL_DOTS + (column & CELL_DOTS - 1),
     )
 
 
@@ -107,14 +120,19 @@ def with_grid(road: RoadMap) -> RoadMap:
         stop_edge=stop_edge[order],
     )
     cells = np.searchsorted(cell[order], np.arange((len(used) + 1) * TILE_CELLS**2 + 1))
-    return road._replace(tiles=tiles, cells=cells.astype(np.int32), patches=patches, edges=edges.astype(np.int32))
+    paved, is_drivable = np.zeros(len(cells) - 1, np.uint64), patches["kind"] <= LAST_DRIVABLE_KIND
+    np.bitwise_or.at(paved, cell[order][is_drivable], (patches["inside"] & ~patches["crossed"])[is_drivable])
+    return road._replace(
+        tiles=tiles, cells=cells.astype(np.int32), paved=paved, patches=patches, edges=edges.astype(np.int32)
+    )
 
 
 @allocating_kernel
 def _rasterize(road: RoadMap, areas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every patch as (tile, cell, area, inside, crossed), and every crossing of a patch by an edge."""
     grid = road.grid[0]
-    masks, crossings = [], []
+    masks: list[tuple[int, int, int, int, int]] = []
+    crossings = []
     for area in areas:
         rings = outline_of(road, area).rings
         outline = road.vertices[rings[0].first_vertex : rings[-1].stop_vertex]

@@ -25,6 +25,7 @@ class Area(IntEnum):
 
 
 NO_ROW = -1
+LAST_DRIVABLE_KIND = Area.CAR_PARK.value
 
 # A lane has a centre line, a speed limit (NaN if unknown) and its roadblock as `owner`. Other areas own themselves.
 AREA = row_type(
@@ -53,6 +54,7 @@ class RoadMap(NamedTuple):
     grid: Table = np.zeros(0, GRID)  # one row: the corner, and the size in tiles
     tiles: Table = np.zeros(0, np.int32)  # each tile's first cell
     cells: Table = np.zeros(0, np.int32)  # each cell's first patch, and one more at the end
+    paved: Table = np.zeros(0, np.uint64)  # each cell's dots that lie wholly in one drivable area
     patches: Table = np.zeros(0, PATCH)  # in a cell, by kind
     edges: Table = np.zeros(0, np.int32)  # each edge's first vertex
 
@@ -69,6 +71,7 @@ def road_map_from(stack: RoadMap, start: Row) -> RoadMap:
         stack.grid[start.grid :],
         stack.tiles[start.tiles :],
         stack.cells[start.cells :],
+        stack.paved[start.paved :],
         stack.patches[start.patches :],
         stack.edges[start.edges :],
     )

@@ -102,7 +102,8 @@ class OpenScene(Source):
         if absent := [name for name in sorted(wanted.log_names or ()) if not (self._logs / f"{name}.pkl").exists()]:
             notes.append(f"{len(absent)} of the filter's logs were missing ({some_of(absent)})")
         if unmatched := sorted((wanted.tokens or frozenset()).difference(tokens)):
-            note = f"{len(unmatched)} of the filter's {len(wanted.tokens or ())} tokens match no scene ({some_of(unmatched)})"
+            listed = len(wanted.tokens or ())
+            note = f"{len(unmatched)} of the filter's {listed} tokens match no scene ({some_of(unmatched)})"
             # If the filter names its logs and all are here, the devkit leaves out the same tokens.
             if wanted.log_names is None and not self._subset:
                 raise InputError(f"{self._filter_path}: {note}. Download their logs, or pass source.subset=true.")

@@ -4,14 +4,13 @@ from numba.extending import register_jitable
 
 from drivegen.datamodules.scene.geometry import Box, box_from_local, corner, from_local
 from drivegen.datamodules.scene.polygons import polygon_touches_box
-from drivegen.datamodules.scene.road_grid import Spot, covers, locate
-from drivegen.datamodules.scene.road_map import NO_ROW, Area, outline_of
+from drivegen.datamodules.scene.road_grid import Spot, covers, is_well_on_road, locate
+from drivegen.datamodules.scene.road_map import LAST_DRIVABLE_KIND, NO_ROW, Area, outline_of
 from drivegen.datamodules.scene.vehicle import AXLE_TO_CENTER_M
 from drivegen.datamodules.tables import Row
 from drivegen.evaluators.pdms.situation import Situation, ego_box
 
 MAP_RADIUS_M = 100.0
-LAST_DRIVABLE_KIND = Area.CAR_PARK.value
 FIRST_LANE_KIND = Area.LANE.value
 INTERSECTION_KIND = Area.INTERSECTION.value
 
@@ -56,9 +55,13 @@ def _is_drivable(situation: Situation, x: float, y: float) -> bool:
 def corner_off_road(situation: Situation, work: Row, tick: int) -> int:
     """A corner of the car that is outside every drivable area, or NO_ROW."""
     box = box_from_local(situation.scene, ego_box(work, tick))
+    doubtful = 0
     for index in range(4):
         x, y = corner(box, index)
-        if not _is_drivable(situation, x, y):
+        doubtful |= (not (is_well_on_road(situation.road, x, y) & _is_in_map_square(situation.scene, x, y))) << index
+    for index in range(4 if doubtful else 0):
+        x, y = corner(box, index)
+        if doubtful >> index & 1 and not _is_drivable(situation, x, y):
             return index
     return NO_ROW
 

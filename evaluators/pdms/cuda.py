@@ -3,21 +3,20 @@
 from typing import Any
 
 import numpy as np
-from numba import cuda, from_dtype
+from numba import cuda
 
 from drivegen.evaluators.pdms.filters import Filters
 from drivegen.evaluators.pdms.score import Batch, score_plan
 from drivegen.evaluators.pdms.situation import WORK, World
 
 THREADS_PER_BLOCK = 64
-_WORK_TYPE = from_dtype(WORK)
 
 
 @cuda.jit
 def score_kernel(world: World, filters: Filters, batch: Batch) -> None:
     index = cuda.grid(1)
     if index < len(batch.plans):
-        score_plan(world, filters, batch, index, cuda.local.array(1, _WORK_TYPE)[0])
+        score_plan(world, filters, batch, index, cuda.local.array(1, WORK)[0])
 
 
 def gpu_count() -> int:

@@ -17,8 +17,7 @@ VIOLATING_FROM_M = 6.0
 
 @register_jitable
 def driving_direction_compliance(situation: Situation, ticks: int, work: Row) -> float:
-    # The tracker is done with this row, which now holds the running total of moves off the route.
-    total = work.plan_travel
+    total = work.off_route
     total[0], worst, lane = 0.0, 0.0, NO_ROW
     for tick in range(1, ticks + 1):
         box = ego_box(work, tick)

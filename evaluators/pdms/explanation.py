@@ -10,11 +10,12 @@ from drivegen.datamodules.scene.geometry import corner, from_local, nearest_on_s
 from drivegen.datamodules.scene.log import Scene
 from drivegen.datamodules.scene.poses import origin_of, poses_of
 from drivegen.datamodules.scene.road_grid import CELL_M, locate
-from drivegen.datamodules.scene.road_map import NO_ROW, RoadMap
+from drivegen.datamodules.scene.road_map import LAST_DRIVABLE_KIND, NO_ROW, RoadMap
 from drivegen.datamodules.scene.vehicle import TICK_S, footprint
-from drivegen.evaluators.pdms.areas import LAST_DRIVABLE_KIND
 from drivegen.evaluators.pdms.score import Column
 from drivegen.evaluators.pdms.situation import NEVER
+
+_SEARCH_M = tuple(cells * CELL_M for cells in range(-2, 3))
 
 
 class Explanation(NamedTuple):
@@ -70,8 +71,8 @@ def _nearest_drivable_id(scene: Scene, point: np.ndarray) -> str:
 def _nearest_drivable(road: RoadMap, x: float, y: float) -> int:
     """Among the areas in the cells around the point, which reach further than a car moves in a tick."""
     nearest, area = np.inf, NO_ROW
-    for dx in (-CELL_M, 0.0, CELL_M):
-        for dy in (-CELL_M, 0.0, CELL_M):
+    for dx in _SEARCH_M:
+        for dy in _SEARCH_M:
             spot = locate(road, x + dx, y + dy)
             for patch in road.patches[spot.first_patch : spot.stop_patch]:
                 for edge in road.edges[patch.first_edge : patch.stop_edge]:

@@ -11,12 +11,14 @@ from drivegen.datamodules.scene.vehicle import TICK_S
 JERK_PENALTY = 1e-4
 SMOOTHING_WINDOW = 8
 YAW_WINDOW = 5
+# Rows are padded with zeros to a multiple of this, so that a vectorised loop over one leaves no slow remainder.
+VECTOR_TICKS = 16
 
 
 class Filters(NamedTuple):
     """T is the horizon in ticks."""
 
-    speed_fit: np.ndarray  # [T, T]: row i is what a metre of travel in tick i adds to each tick's speed
+    speed_fit: np.ndarray  # [T, T padded]: row i is what a metre of travel in tick i adds to each tick's speed
     trend: np.ndarray  # [3, T + 1]: a signal's best parabola in the tick, constant term first
     jerk: np.ndarray  # [2, T + 1]: from acceleration, at the first and last tick; in between it is a straight line
     yaw_rate: np.ndarray  # [5, 5]: from a window of headings, at each place in the window
@@ -27,7 +29,7 @@ class Filters(NamedTuple):
 def filters_for(ticks: int) -> Filters:
     states = ticks + 1
     return Filters(
-        np.ascontiguousarray(_speed_fit(ticks).T),
+        np.ascontiguousarray(np.pad(_speed_fit(ticks).T, [(0, 0), (0, -ticks % VECTOR_TICKS)])),
         np.ascontiguousarray(_polynomial_fit(states, 2)),
         _derivative(states, 2, 1, np.array([0, ticks])) @ _smoothing(states),
         _derivative(YAW_WINDOW, 2, 1, np.arange(YAW_WINDOW)),

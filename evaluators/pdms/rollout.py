@@ -64,10 +64,11 @@ def _fit_speeds(speed_fit: np.ndarray, work: Row) -> None:
     for tick in range(ticks):
         dx, dy = work.plan_x[tick + 1] - work.plan_x[tick], work.plan_y[tick + 1] - work.plan_y[tick]
         work.plan_travel[tick] = dx * work.plan_cos[tick] + dy * work.plan_sin[tick]
+    for tick in range(speed_fit.shape[1]):
         work.plan_speed[tick] = 0.0
     # A frame's rows at a time, to save passes over the result.
     for first in range(0, ticks, TICKS_PER_FRAME):
-        for tick in range(ticks):
+        for tick in range(speed_fit.shape[1]):
             speed = work.plan_speed[tick]
             for row in range(TICKS_PER_FRAME):
                 speed += speed_fit[first + row, tick] * work.plan_travel[first + row]

@@ -62,7 +62,7 @@ class Batch(NamedTuple):
 class Fault(NamedTuple):
     score: float
     tick: int
-    sighting: int
+    sighting: int | np.int64
 
 
 @register_jitable

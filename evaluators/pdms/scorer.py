@@ -124,7 +124,9 @@ class PDMScorer:
         if _is_tensor(plans) and plans.is_cuda and self.device != "cpu":
             out, rollouts = self._run_in_stream(numbers, flat.double().contiguous(), out_shape, rollout_shape)
         else:
-            flat = np.require(flat.cpu().double().numpy() if _is_tensor(plans) else flat, np.float64, "CWAE")
+            flat = np.require(
+                flat.cpu().double().numpy() if _is_tensor(plans) else flat, np.float64, ["C", "W", "A", "E"]
+            )
             out, rollouts = np.zeros(out_shape), np.zeros(rollout_shape)
             self._run_on_arrays(Batch(numbers, flat, out, rollouts))
             if _is_tensor(plans):

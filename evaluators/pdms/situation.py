@@ -1,6 +1,6 @@
 """What the kernels read, and the scratch record that they work in."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
@@ -13,7 +13,6 @@ from drivegen.datamodules.scene.vehicle import footprint
 from drivegen.datamodules.tables import Row, Table, row_type
 
 HORIZON_TICKS = 40
-MAX_HORIZON_TICKS = 150
 # Later than any tick: when something that does not happen happens.
 NEVER = 1 << 20
 
@@ -55,18 +54,28 @@ TRACK = row_type(
     is_seen_once="?",
 )
 
-_TICKS = ("f8", MAX_HORIZON_TICKS + 2 * TICKS_PER_FRAME + 8)
-# One plan's scratch, an entry a tick, in the ego frame.
-WORK = row_type(
+
+def work_type(ticks: int) -> np.dtype:
+    """One plan's scratch for a horizon: arrays with an entry a tick, in the ego frame.
+
+    A GPU reserves this for every thread that it can hold, so what is needed after the rollout lies over the plan.
+    """
+    exact, with_lookahead = ("f8", ticks + 1), ("f8", ticks + 16)
+    # Speed is never negative.
+    rollout = dict.fromkeys(["x", "y", "heading", "cos", "sin", "speed", "acceleration"], exact)
     # The plan at 10 Hz, and what the tracker fits to it.
-    **dict.fromkeys(["plan_x", "plan_y", "plan_heading", "plan_cos", "plan_sin"], _TICKS),
-    **dict.fromkeys(["plan_travel", "plan_speed", "plan_curvature", "pivot"], _TICKS),
-    # The rollout. Speed is never negative.
-    **dict.fromkeys(["x", "y", "heading", "cos", "sin", "speed", "acceleration"], _TICKS),
-    # Bounds of every ego box that meets the traffic of a tick, and of a frame.
-    **dict.fromkeys(["min_x", "min_y", "max_x", "max_y"], _TICKS),
-    **dict.fromkeys(["frame_min_x", "frame_min_y", "frame_max_x", "frame_max_y"], _TICKS),
-)
+    plan = dict.fromkeys(["plan_x", "plan_y", "plan_heading", "plan_speed", "plan_curvature"], with_lookahead)
+    plan |= dict.fromkeys(["plan_cos", "plan_sin", "plan_travel", "pivot"], exact)
+    # Bounds of every ego box that meets the traffic of a tick, and of a frame; and the distance driven off the route.
+    later = dict.fromkeys(["min_x", "min_y", "max_x", "max_y"], with_lookahead) | {"off_route": exact}
+    later |= dict.fromkeys(
+        ["frame_min_x", "frame_min_y", "frame_max_x", "frame_max_y"], ("f8", ticks // TICKS_PER_FRAME + 2)
+    )
+    fields: Any = {**row_type(**rollout, **plan).fields, **row_type(**rollout, **later).fields}  # type: ignore[dict-item]
+    return np.dtype((np.record, np.dtype(fields, align=True)))
+
+
+WORK = work_type(HORIZON_TICKS)
 
 
 class References(NamedTuple):

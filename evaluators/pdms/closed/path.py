@@ -34,7 +34,7 @@ def shifted_path(poses: np.ndarray, left_m: float) -> Path:
 
 def corridor(path: Path, start_m: float, stop_m: float) -> shapely.Geometry:
     """As wide as the car. It is GEOS's buffer, as in the devkit, whose approximations decide who leads."""
-    points = path.points.view(np.float64).reshape(-1, len(POINT))
+    points = path.points.view(np.float64).reshape(-1, 3)
     start_m, stop_m = np.clip([start_m, stop_m], 0, points[-1, 2])
     within = points[(points[:, 2] >= start_m) & (points[:, 2] <= stop_m), :2]
     line = (

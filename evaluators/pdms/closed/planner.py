@@ -44,10 +44,12 @@ class ClosedPlan(NamedTuple):
 class PDMClosed:
     """PDM-Closed as a Planner."""
 
+    poses: int = 8
     privileged = True
 
     def plan(self, observation: Observation) -> np.ndarray:
-        return np.stack([plan_closed(scene).poses[TICKS_PER_FRAME::TICKS_PER_FRAME] for scene in observation.scenes])
+        plans = np.stack([plan_closed(scene).poses for scene in observation.scenes])
+        return plans[:, TICKS_PER_FRAME::TICKS_PER_FRAME][:, : self.poses]
 
 
 def plan_closed(scene: Scene) -> ClosedPlan:

@@ -1,0 +1,2 @@
+_target_: drivegen.models.planners.baselines.ConstantVelocity
+poses: 8  # or 10, for 5 s

@@ -1,0 +1,112 @@
+"""Files of plans: our `plans.npz`, and NAVSIM's `submission.pkl`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from drivegen.datamodules.errors import InputError, reading, some_of
+from drivegen.datamodules.pickles import load_pickle
+from drivegen.datamodules.scene.log import FRAME_S
+from drivegen.datamodules.scene.vehicle import TICK_S
+from drivegen.evaluators.pdms.scorer import scored_poses
+from drivegen.evaluators.pdms.situation import HORIZON_TICKS
+
+FORMAT_VERSION = 1
+MAX_SEEDS = 100
+TRAJECTORY = "navsim.common.dataclasses.Trajectory"
+SAMPLING = "nuplan.planning.simulation.trajectory.trajectory_sampling.TrajectorySampling"
+
+
+class Plans(NamedTuple):
+    """One run of a planner: a plan a scene."""
+
+    tokens: list[str]
+    poses: np.ndarray
+
+
+class _Fields:
+    """Stands in for the devkit's dataclasses."""
+
+    poses: np.ndarray
+
+
+def save_plans(path: Path, plans: Plans) -> None:
+    np.savez(path, tokens=np.array(plans.tokens), plans=plans.poses, format_version=FORMAT_VERSION)
+
+
+def load_plans(path: Path) -> list[Plans]:
+    """The runs in a file: one, or one a seed."""
+    readers = {".npz": _read_npz, ".pkl": _read_submission}
+    if path.suffix.lower() not in readers:
+        raise InputError(f"{path}: is not a file of plans. Give an .npz with tokens and plans, or a submission.pkl.")
+    runs = readers[path.suffix.lower()](path)
+    for run in runs:
+        if repeated := [token for token, count in Counter(run.tokens).items() if count > 1]:
+            raise InputError(
+                f"{path}: lists {len(repeated)} tokens more than once ({some_of(repeated)}). List each once."
+            )
+    return runs
+
+
+def _read_npz(path: Path) -> list[Plans]:
+    remedy = "Save it with numpy.savez(file, tokens=list_of_text, plans=array_of_numbers)."
+    with reading(path, "plans", remedy), path.open("rb") as file, np.lib.npyio.NpzFile(file) as content:
+        if missing := [name for name in ("tokens", "plans") if name not in content]:
+            raise ValueError(f"it has no array named {missing[0]!r}")
+        if (version := int(content.get("format_version", FORMAT_VERSION))) > FORMAT_VERSION:
+            raise InputError(f"{path}: has format version {version}, newer than {FORMAT_VERSION}. Upgrade drivegen.")
+        tokens, poses = content["tokens"], content["plans"]
+        if tokens.dtype.kind not in "US" or tokens.ndim != 1:
+            raise ValueError("its tokens are not a list of text")
+        if poses.dtype.kind not in "fiu":
+            raise ValueError("its plans are not numbers")
+        names = tokens.astype(str).tolist()
+    try:
+        scored_poses(poses.shape, len(names))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if poses.ndim == 3:
+        return [Plans(names, poses)]
+    _check_seed_count(path, poses.shape[1])
+    return [Plans(names, poses[:, seed]) for seed in range(poses.shape[1])]
+
+
+def _read_submission(path: Path) -> list[Plans]:
+    with reading(path, "a NAVSIM submission", "Give the submission.pkl that the devkit writes."):
+        content = load_pickle(path, {TRAJECTORY: _Fields, SAMPLING: _Fields})
+        if not isinstance(content, dict):
+            raise ValueError("it is not a dict with 'predictions'")
+        # Early versions of the devkit held one run and not a list.
+        runs = [content["predictions"]] if isinstance(content["predictions"], dict) else content["predictions"]
+        _check_seed_count(path, len(runs))
+        return [Plans([str(token) for token in run], _stacked(run)) for run in runs]
+
+
+def _stacked(run: dict[str, Any]) -> np.ndarray:
+    """At 2 Hz if every trajectory is 4 s of that; otherwise at 10 Hz, interpolated as the scorer would."""
+    if odd := [
+        token for token, each in run.items() if not isinstance(each, _Fields) or np.shape(each.poses)[1:] != (3,)
+    ]:
+        raise ValueError(f"the plan for {odd[0]} is not a Trajectory of (x, y, heading)")
+    plans = [(each.poses, each.trajectory_sampling.interval_length) for each in run.values()]
+    if all(len(poses) == 8 and interval == FRAME_S for poses, interval in plans):
+        return np.array([poses for poses, _ in plans], np.float64).reshape(-1, 8, 3)
+    return np.array([_at_10_hz(poses, interval) for poses, interval in plans])
+
+
+def _at_10_hz(poses: np.ndarray, interval_s: float) -> np.ndarray:
+    if not interval_s > 0:
+        raise ValueError(f"a trajectory's interval is {interval_s}")
+    x, y, heading = np.vstack([np.zeros(3), poses]).T
+    times, ticks = np.arange(len(x)) * interval_s, np.arange(1, HORIZON_TICKS + 1) * TICK_S
+    with np.errstate(invalid="ignore"):
+        return np.stack([np.interp(ticks, times, values) for values in (x, y, np.unwrap(heading))], axis=-1)
+
+
+def _check_seed_count(path: Path, count: int) -> None:
+    if not 1 <= count <= MAX_SEEDS:
+        raise InputError(
+            f"{path}: has {count} plans a scene. Give 1 to {MAX_SEEDS}; PDMScorer in Python takes any number."
+        )

@@ -1,0 +1,142 @@
+"""A folder of results: `scores.csv` and `summary.json`."""
+
+import csv
+import json
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.table import Column, Table
+
+from drivegen.datamodules.dataset import Dataset
+from drivegen.datamodules.errors import InputError, some_of
+from drivegen.evaluators.pdms.scorer import COLUMNS, METRIC, METRIC_VERSION, UNSCORABLE, PDMScorer
+from drivegen.evaluators.plans import Plans
+from drivegen.evaluators.statistics import interval_over_drives
+
+SUMMARY = "summary.json"
+FORMAT = "drivegen-results"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Results:
+    dataset: Dataset
+    tokens: list[str]
+    scores: np.ndarray  # [seeds, scenes, columns]
+    valid: np.ndarray  # [seeds, scenes]
+    notes: Sequence[str] = ()
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        def by_column(values: np.ndarray) -> dict[str, Any]:
+            return dict(zip(COLUMNS, values.T.tolist(), strict=True))
+
+        drives, over_seeds = self.dataset.drives[self.dataset.numbers_of(self.tokens)], self.scores.mean(axis=0)
+        interval = interval_over_drives(over_seeds, drives)
+        notes = [*self.dataset.manifest.notes, *self.notes]
+        if is_subset := len(self.tokens) < len(self.dataset):
+            notes.append(f"a subset: {len(self.tokens)} of the dataset's {len(self.dataset)} scenes")
+        if invalid := int((~self.valid).sum()):
+            notes.append(f"{invalid} invalid plans (NaN or infinity) score 0 and stay in the mean")
+        return {
+            "format": FORMAT,
+            "format_version": FORMAT_VERSION,
+            "metric": METRIC,
+            "metric_version": METRIC_VERSION,
+            **by_column(over_seeds.mean(axis=0)),
+            "interval": None if interval is None else by_column(interval),
+            "seeds": [by_column(seed.mean(axis=0)) for seed in self.scores],
+            "scenes": len(self.tokens),
+            "dataset_scenes": len(self.dataset),
+            "subset": is_subset,
+            "invalid": invalid,
+            "drives": len(set(drives.tolist())),
+            "notes": notes,
+        }
+
+    def save(self, folder: Path, config: dict[str, Any]) -> None:
+        self._save_scores(folder / "scores.csv", self.scores.mean(axis=0), np.logical_and.reduce(self.valid))
+        if len(self.scores) > 1:
+            for seed, (scores, valid) in enumerate(zip(self.scores, self.valid, strict=True)):
+                self._save_scores(folder / f"scores_seed{seed}.csv", scores, valid)
+        versions = {"python": platform.python_version()} | {
+            name: version(name) for name in ("drivegen", "numba", "numpy")
+        }
+        (folder / SUMMARY).write_text(
+            json.dumps(self.summary | {"config": config, "versions": versions}, indent=1) + "\n"
+        )
+
+    def show(self) -> None:
+        summary = self.summary
+        seeds = summary["seeds"] if len(summary["seeds"]) > 1 else []
+        headers = [*(f"seed {seed}" for seed in range(len(seeds))), "mean", "95% interval"]
+        table = Table("", *(Column(header, justify="right") for header in headers), box=None)
+        for name in COLUMNS:
+            interval = (
+                "{:.4f} to {:.4f}".format(*summary["interval"][name]) if summary["interval"] else "needs 2 drives"
+            )
+            cells = [f"{means[name]:.6f}" for means in (*seeds, summary)]
+            table.add_row(name, *cells, interval, style="bold" if name == "score" else None)
+        # Wide enough that no number is ever cut short.
+        console = Console(markup=False, highlight=False, width=80 + 12 * len(seeds))
+        console.print(f"PDMS v{METRIC_VERSION} on {summary['scenes']} scenes of {summary['drives']} drives", table)
+        for note in summary["notes"]:
+            console.print(f"Note: {note}", soft_wrap=True)
+
+    def _save_scores(self, path: Path, scores: np.ndarray, valid: np.ndarray) -> None:
+        with path.open("w", newline="") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(["token", "valid", *COLUMNS])
+            writer.writerows(zip(self.tokens, valid.tolist(), *scores.T.tolist(), strict=True))
+
+
+def scorable_tokens(scorer: PDMScorer, subset: bool) -> list[str]:
+    """The dataset's scenes. Those that cannot be scored are left out only if the user asks for a `subset`."""
+    tokens = np.array(scorer.dataset.tokens)
+    can_score = scorer.can_score(scorer.dataset.tokens)
+    if not can_score.any() or not (can_score.all() or subset):
+        raise InputError(
+            f"{scorer.dataset.folder}: {(~can_score).sum()} of {len(tokens)} scenes cannot be scored "
+            f"({some_of(tokens[~can_score].tolist())}). {UNSCORABLE}"
+            + (" Pass subset=true to score the rest." if can_score.any() else "")
+        )
+    return tokens[can_score].tolist()
+
+
+def score_runs(scorer: PDMScorer, runs: Sequence[Plans], subset: bool, origin: Path) -> Results:
+    """Score each run of the file `origin` on the dataset's scenes, or with `subset` on those that every run covers."""
+    dataset = scorer.dataset
+    rows = [{token: row for row, token in enumerate(run.tokens)} for run in runs]
+    planned = set(rows[0]).intersection(*rows[1:])
+    # A few plans for a large dataset should not have to read all of it.
+    wanted = [token for token in dataset.tokens if token in planned] if subset else scorable_tokens(scorer, subset)
+    tokens = [
+        token
+        for token, can_score in zip(wanted, scorer.can_score(wanted), strict=True)
+        if can_score and token in planned
+    ]
+    if not tokens:
+        raise InputError(
+            f"{origin}: has no plan for any scorable scene of {dataset.folder}. Check that it is the right dataset."
+        )
+    if not subset and (missing := [token for token in wanted if token not in planned]):
+        raise InputError(
+            f"{origin}: plans are missing for {len(missing)} of {len(wanted)} scenes ({some_of(missing)}). "
+            "Add them, or pass subset=true to score only the rest."
+        )
+    results = [scorer(run.poses[[row[token] for token in tokens]], tokens) for run, row in zip(runs, rows, strict=True)]
+    unused = len(set().union(*rows).difference(dataset.tokens))
+    return Results(
+        dataset,
+        tokens,
+        np.array([np.stack(result[: len(COLUMNS)], axis=-1) for result in results]),
+        np.array([result.valid for result in results]),
+        [f"plans for {unused} tokens that the dataset lacks were not scored"] if unused else [],
+    )

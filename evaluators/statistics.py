@@ -1,0 +1,37 @@
+"""95% intervals."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+CONFIDENCE = 0.95
+RESAMPLES = 2000
+RESAMPLES_AT_ONCE = 100
+
+
+def interval_over_drives(values: np.ndarray, drives: ArrayLike) -> np.ndarray | None:
+    """The percentile bootstrap interval [2, columns] of the means of `values` [scenes, columns].
+
+    Scenes of one drive are alike, so whole drives are resampled. One drive gives no interval.
+    """
+    names, drive_of_scene, scenes = np.unique(np.asarray(drives), return_inverse=True, return_counts=True)
+    if len(names) < 2:
+        return None
+    sums = np.zeros((len(names), values.shape[1]))
+    np.add.at(sums, drive_of_scene, values)
+    random, means = np.random.default_rng(0), []
+    for _ in range(RESAMPLES // RESAMPLES_AT_ONCE):
+        drawn = random.integers(len(names), size=(RESAMPLES_AT_ONCE, len(names)))
+        weights = np.array([np.bincount(row, minlength=len(names)) for row in drawn], float)
+        means.append(weights @ sums / (weights @ scenes)[:, None])
+    return np.quantile(np.concatenate(means), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
+
+
+def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
+    """The interval of a rate over independent trials."""
+    z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+    middle = (successes + z * z / 2) / (trials + z * z)
+    half = z * math.sqrt(successes * (trials - successes) / trials + z * z / 4) / (trials + z * z)
+    return max(middle - half, 0.0), min(middle + half, 1.0)

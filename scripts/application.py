@@ -1,0 +1,114 @@
+"""Runs a subcommand as a Hydra application, and words its failures."""
+
+import os
+import re
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra._internal.utils import get_args_parser
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import CompactHydraException, InstantiationException, MissingConfigException, OverrideParseException
+from hydra.types import RunMode
+from hydra.utils import UNSAFE_DISABLE_EXECUTION_CHECKS, instantiate
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from drivegen.datamodules.errors import InputError, some_of
+
+SWITCHES = {"subset", "clips"}
+COUNTS = {"workers": 1, "threads": 1, "poses": 8}
+PATHS = {"out", "data", "plans", "root", "maps", "filter"}
+
+
+def run_application(command: str, arguments: list[str]) -> None:
+    """Compose `conf/<command>.yaml` with the arguments, and hand it to `scripts/<command>.py`."""
+    # Hydra then raises its errors in place of printing them at length.
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    if unknown := get_args_parser().parse_known_intermixed_args(arguments)[1]:
+        raise InputError(f"there is no option {unknown[0]}. Settings are written key=value; --help lists them.")
+    sys.argv = [sys.argv[0], *map(_with_path_quoted, arguments)]
+    hydra.main("pkg://drivegen.conf", command)(_run_job)()
+
+
+def settings_of(config: DictConfig) -> dict[str, Any]:
+    """The config as plain values, to record beside a result."""
+    return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
+
+
+def path_of(value: object) -> Path:
+    """Not every shell expands the ~ of key=~/folder."""
+    return Path(str(value)).expanduser()
+
+
+def build(config: DictConfig, **arguments: Any) -> Any:
+    """Make the object that a config names. It is the user's own config, so it may name their own classes."""
+    return instantiate(config, **arguments, _convert_="all", _execution_whitelist_=UNSAFE_DISABLE_EXECUTION_CHECKS)
+
+
+def one_line(error: BaseException, command: str) -> str | None:
+    """What to tell the user, or None for a bug, which keeps its traceback."""
+    if isinstance(error, InstantiationException) and isinstance(error.__cause__, InputError):
+        error = error.__cause__
+    lines = [line.strip() for line in str(error).strip().splitlines()] or [type(error).__name__]
+    match error:
+        case InputError():
+            message = " ".join(lines)
+        case MissingConfigException(options=[_, *_] as options):
+            message = f"{lines[0]}. Give one of {', '.join(options)}."
+        case OverrideParseException(override=word):
+            message = (
+                f"""cannot read {word!r}. Write key=value, and "key='value'" if the value has unusual characters."""
+            )
+        case InstantiationException():
+            message = " ".join(lines[:2])
+        case CompactHydraException() | OmegaConfBaseException():
+            message = f"{lines[0].rstrip('.')}. `drivegen {command} --help` lists the settings."
+        case OSError(strerror=str(cause)):
+            message = f"{error.filename or 'writing'}: {cause}. Check the path, its permissions and the free space."
+        case _:
+            return None
+    return f"drivegen {command}: {message}"
+
+
+def _with_path_quoted(word: str) -> str:
+    """Hydra's grammar would refuse `plans (1).npz` or `é`, and read the folder `007` as 7. A comma still sweeps."""
+    key, _, value = word.partition("=")
+    if key.rpartition(".")[2] in PATHS and value != "null" and not re.search(r"""^$|^["'[]|,""", value):
+        return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
+    return word
+
+
+def _run_job(config: DictConfig) -> None:
+    job = HydraConfig.get()
+    command, is_sweep = str(job.job.config_name), job.mode == RunMode.MULTIRUN
+    try:
+        if missing := sorted(OmegaConf.missing_keys(config)):
+            raise InputError(
+                f"{some_of([f'{key}=' for key in missing])} must be given. See `drivegen {command} --help`."
+            )
+        _check_values(settings_of(config))
+        if is_sweep:
+            config.out = str(path_of(config.out) / str(job.job.num))
+        import_module(f"drivegen.scripts.{command}").run(config)
+    except Exception as error:
+        # In a sweep, Hydra runs the other jobs and then says which one failed.
+        if is_sweep or (message := one_line(error, command)) is None:
+            raise
+        sys.exit(message)
+
+
+def _check_values(settings: dict[str, Any], prefix: str = "") -> None:
+    """Hydra checks no types: it leaves `subset=no` as text, which would count as true."""
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            _check_values(value, f"{prefix}{key}.")
+        elif key in SWITCHES and not isinstance(value, bool):
+            raise InputError(f"{prefix}{key} is {value!r}. Give true or false.")
+        elif key in COUNTS and value is not None and not (type(value) is int and value >= COUNTS[key]):
+            raise InputError(f"{prefix}{key} is {value!r}. Give a whole number from {COUNTS[key]}.")
+        elif key in PATHS and (value == "" or (value is None and key in ("out", "data", "plans", "root"))):
+            raise InputError(f"{prefix}{key} is empty. Give a path.")

@@ -1,0 +1,44 @@
+"""The `drivegen` command. It imports nothing heavy until it knows the subcommand."""
+
+import sys
+from importlib import import_module
+
+COMMANDS = {
+    "prepare": "Read logs and maps into a dataset.",
+    "score": "Score a file of plans, or a NAVSIM submission.",
+    "evaluate": "Run a planner on a dataset and score it.",
+}
+USAGE = """usage: drivegen COMMAND [key=value ...]
+
+Test end-to-end driving planners and video generators against each other.
+
+{commands}
+
+`drivegen COMMAND --help` lists a command's settings. -m sweeps over values: model=human,pdm_closed."""
+
+
+def main() -> None:
+    command, *arguments = sys.argv[1:] or ["--help"]
+    if command in ("-h", "--help"):
+        print(USAGE.format(commands="\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())))
+        return
+    if command == "--version":
+        print("drivegen", import_module("importlib.metadata").version("drivegen"))
+        return
+    if command not in COMMANDS:
+        sys.exit(f"drivegen: there is no command {command!r}. Give one of {', '.join(COMMANDS)}.")
+    if {"-h", "--help"} & set(arguments):
+        print(import_module("drivegen.scripts.help").command_help(command, COMMANDS[command], arguments))
+        return
+
+    from drivegen.scripts.application import one_line, run_application
+
+    try:
+        run_application(command, arguments)
+    except KeyboardInterrupt:
+        print(f"drivegen {command}: interrupted.", file=sys.stderr)
+        sys.exit(130)
+    except Exception as error:
+        if (message := one_line(error, command)) is None:
+            raise
+        sys.exit(message)

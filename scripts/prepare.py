@@ -1,0 +1,18 @@
+"""`drivegen prepare`: logs and maps into a dataset."""
+
+from omegaconf import DictConfig
+
+from drivegen.datamodules.preparation import prepare
+from drivegen.evaluators.pdms.reference import pdms_references
+from drivegen.evaluators.pdms.scorer import METRIC
+from drivegen.scripts.application import build, path_of, settings_of
+
+
+def run(config: DictConfig) -> None:
+    out = path_of(config.out)
+    # What shapes the dataset; where it goes and who makes it do not.
+    settings = {key: value for key, value in settings_of(config).items() if key not in ("out", "workers", "device")}
+    manifest = prepare(build(config.source), out, {METRIC: pdms_references}, settings, config.workers)
+    print(f"Prepared {manifest.scenes} scenes of {len(manifest.logs)} logs in {out}")
+    for note in manifest.notes:
+        print(f"Note: {note}")

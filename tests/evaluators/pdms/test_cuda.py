@@ -1,0 +1,72 @@
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+
+from drivegen.evaluators import PDMScorer
+from drivegen.evaluators.pdms.score import SCORE_ROWS, Batch
+from tests.support import Other, Street, prepare_from, straight
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+SIMULATE = """
+import sys
+import numpy as np
+from drivegen.evaluators import PDMScorer
+
+scorer, job = PDMScorer(sys.argv[1], device="cuda"), np.load(sys.argv[2])
+why = scorer.explain(job["plans"][:4], job["tokens"][:4])
+scores = np.stack(scorer(job["plans"], job["tokens"]))
+np.savez(sys.argv[3], scores=scores, rollout=why.rollout, collision_s=why.collision_s)
+"""
+
+
+def test_the_simulator_agrees_with_the_cpu(openscene, recorded, tmp_path):
+    plans, tokens = recorded["plans"][::9, ::5].copy(), recorded["tokens"][::9]
+    plans[0, 0, 3] = np.nan
+    np.savez(tmp_path / "job.npz", plans=plans, tokens=tokens)
+    command = [sys.executable, "-c", SIMULATE, openscene, tmp_path / "job.npz", tmp_path / "out.npz"]
+    subprocess.run(command, env=os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}, check=True)
+    simulated, scorer = np.load(tmp_path / "out.npz"), PDMScorer(openscene)
+    on_cpu, why = np.stack(scorer(plans, tokens)), scorer.explain(plans[:4], tokens[:4])
+    assert all(len(np.unique(column)) > 1 for column in on_cpu[:, 1:][:7])
+    np.testing.assert_allclose(simulated["scores"], on_cpu, atol=1e-9, rtol=0)
+    np.testing.assert_allclose(simulated["rollout"], why.rollout, atol=1e-9, rtol=0)
+    np.testing.assert_array_equal(simulated["collision_s"], why.collision_s)
+
+
+def test_the_kernel_compiles_for_sm_90(tmp_path):
+    from numba import cuda
+
+    from drivegen.evaluators.pdms.cuda import score_kernel
+
+    scorer = PDMScorer(prepare_from(Street(), tmp_path))
+    batch = Batch(np.zeros(1, int), np.zeros((1, 8, 3)), np.zeros((SCORE_ROWS, 1)), np.zeros((0, 41, 3)))
+    types = tuple(score_kernel.typeof_pyval(value) for value in (scorer._world, scorer._filters, batch))
+    with mock.patch(
+        "numba.cuda.dispatcher.get_current_device", return_value=SimpleNamespace(compute_capability=(9, 0))
+    ):
+        ptx, _ = cuda.compile_ptx(score_kernel.py_func, types, cc=(9, 0))
+    assert ".target sm_90" in ptx
+    assert "NRT_" not in ptx
+
+
+@needs_gpu
+def test_a_gpu_agrees_with_the_cpu_in_the_callers_stream(tmp_path):
+    data = prepare_from(Street([Other(30), Other(-15, speed=20), Other(0, 3.6, speed=10)]), tmp_path)
+    plans = np.array([[straight(speed, left) for speed in np.linspace(0, 15, 40) for left in np.linspace(-3, 6, 40)]])
+    on_cpu, scorer = np.stack(PDMScorer(data)(plans, ["s"])), PDMScorer(data, device="cuda")
+    np.testing.assert_allclose(np.stack(scorer(plans, ["s"])), on_cpu, atol=1e-9)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        # In any other stream, the kernel would read the plans before they are written.
+        late = torch.zeros(plans.shape, dtype=torch.float64, device="cuda")
+        source = torch.tensor(plans, device="cuda")
+        torch.cuda._sleep(10**9)
+        result = scorer(late.copy_(source), ["s"])
+        assert result.score.is_cuda
+        np.testing.assert_allclose(torch.stack(result).cpu(), on_cpu, atol=1e-9)
