@@ -27,6 +27,7 @@ MAX_PERMUTATIONS = 100_000
 TIE_TOLERANCE = 1e-12
 # How many numbers are worked on at once: on a CPU, few enough to stay in its cache.
 CHUNK_ON_CPU, CHUNK_ON_GPU = 1 << 18, 1 << 26
+MIN_SCENES_AT_ONCE = 16
 MAX_SPLIT_ELEMENTS = 1 << 24
 
 
@@ -128,7 +129,9 @@ def _compare(plans: Tensor, splits: Tensor, make_statistic: Callable[[Tensor], S
     observed, as_extreme = plans.new_zeros(len(plans)), plans.new_zeros(len(plans), dtype=torch.int64)
     for block_number, block in enumerate(splits.split(MAX_SPLIT_ELEMENTS // count**2)):
         statistic = make_statistic(block)
-        step = max(1, (CHUNK_ON_GPU if plans.is_cuda else CHUNK_ON_CPU) // (count * max(len(block), count)))
+        step = max(
+            MIN_SCENES_AT_ONCE, (CHUNK_ON_GPU if plans.is_cuda else CHUNK_ON_CPU) // (count * max(len(block), count))
+        )
         for first in range(0, len(plans), step):
             scenes = slice(first, first + step)
             distances = torch.cdist(plans[scenes], plans[scenes], compute_mode="donot_use_mm_for_euclid_dist")
@@ -162,7 +165,7 @@ def _chamfer(splits: Bool[Tensor, "P N"]) -> Statistic:
         sums = torch.bmm(
             torch.empty_like(order, dtype=real_type).scatter_(2, order, weights.expand_as(order)), is_across
         )
-        rank_from_end = (sums.view(whole_type) >> mantissa_bits + 1).long()  # [N, S, P], from 1
+        rank_from_end = sums.view(whole_type).bitwise_right_shift_(mantissa_bits + 1).long()  # [N, S, P], from 1
         nearest = torch.nn.functional.pad(nearest_first, (0, 1)).flip(2).gather(2, rank_from_end)
         return nearest.mul_(shares[:, None]).sum(0)
 

@@ -18,7 +18,7 @@ from drivegen.evaluators.pdms.situation import WORK, World
 
 # Fewer plans than this take less time than waking a thread.
 MIN_PLANS_PER_THREAD = 64
-MAX_PLANS_PER_CHUNK = 1024
+MAX_PLANS_PER_CHUNK = 256
 
 
 def score_on_cpu(world: World, filters: Filters, batch: Batch, threads: int) -> None:

@@ -95,9 +95,11 @@ def time_scorer(
         "us/plan",
         peer.get("batched_us"),
     )
-    one, two = microseconds(plans, tokens, repeats=31), microseconds(plans, tokens, threads=2, repeats=31)
+    # In turns, so that a machine whose speed drifts treats both alike.
+    turns = np.array([[microseconds(plans, tokens, threads, repeats=1) for threads in (1, 2)] for _ in range(31)])
+    (one, two), gain = np.median(turns, axis=0), np.median(turns[:, 0] / turns[:, 1])
     report("PDMScorer, 332 scenes x 64 plans, one core", one, "us/plan", peer.get("batched_us"))
-    report(f"PDMScorer, the same on two cores ({one / two:.2f}x one)", two, "us/plan")
+    report(f"PDMScorer, the same on two cores ({gain:.2f}x one)", two, "us/plan")
     shared = np.broadcast_to(vocabulary, (len(tokens[::40]), *vocabulary.shape))
     report(
         "PDMScorer, 9 scenes x 8,192 plans at 10 Hz, one core",
