@@ -77,7 +77,7 @@ class _Job:
             return Receipt(*json.loads(path.read_bytes()))
         receipt = Receipt(name, key, "", None, "", [])
         if recording := self.source.read_log(name):
-            drive, map_name, log, tokens = recording
+            drive, map_name, log, tokens, _ = recording
             origin = files[0] if files else name
             if odd := [repr(token) for token in tokens if not TOKEN.fullmatch(token)]:
                 raise InputError(

@@ -23,9 +23,9 @@ def run(config: DictConfig) -> None:
         batches = list(itertools.batched(tokens, 64))
         for batch in with_progress(batches, "Planning", len(batches)):
             scenes = [scorer.dataset[number] for number in scorer.dataset.numbers_of(batch)]
-            fields = zip(*(vars(ego_history(scene)).values() for scene in scenes), strict=True)
+            fields = zip(*(ego_history(scene) for scene in scenes), strict=True)
             ego = EgoHistory(*(torch.from_numpy(np.stack(field)) for field in fields))
-            poses.append(np.asarray(planner.plan(Observation(batch, ego, scenes))))
+            poses.append(np.asarray(planner.plan(Observation(batch, ego, scenes=scenes))))
         plans = Plans(tokens, np.concatenate(poses))
         save_plans(folder / "plans.npz", plans)
         results = score_runs(scorer, [plans], config.subset, out)

@@ -9,11 +9,25 @@ import shapely
 from drivegen.datamodules.scene.polygons import RING, VERTEX
 from drivegen.datamodules.scene.polyline import POINT
 from drivegen.datamodules.scene.road_grid import with_grid
-from drivegen.datamodules.scene.road_map import AREA, LINK, NO_ROW, Area, RoadMap, outline_of
+from drivegen.datamodules.scene.road_map import (
+    AREA,
+    LAST_DRIVABLE_KIND,
+    LINK,
+    NO_ROW,
+    SEGMENT,
+    Area,
+    Mark,
+    RoadMap,
+    outline_of,
+)
 from drivegen.datamodules.tables import Table, ranges, table
 
 MAX_MAP_EXTENT_M = 100_000
 MAX_AREA_EXTENT_M = 10_000
+# Lines are straightened within the first length, and cut into segments of at most the second.
+SEGMENT_ERROR_M, SEGMENT_M = 0.05, 4.0
+# Drivable areas that lie this near count as one road.
+SEAM_M = 0.1
 LANES = (Area.LANE, Area.LANE_CONNECTOR)
 ROADBLOCKS = (Area.ROADBLOCK, Area.ROADBLOCK_CONNECTOR)
 
@@ -30,9 +44,15 @@ class Shape(NamedTuple):
 
 
 def build_road_map(
-    shapes: Sequence[Shape], lane_links: Sequence[tuple[int, int]], roadblock_links: Sequence[tuple[int, int]]
+    shapes: Sequence[Shape],
+    lane_links: Sequence[tuple[int, int]],
+    roadblock_links: Sequence[tuple[int, int]],
+    marks: Sequence[tuple[Mark, shapely.Geometry]] = (),
 ) -> RoadMap:
-    """Links are (from id, to id). The order of shapes and links is kept, since it breaks ties in route searches."""
+    """Links are (from id, to id). The order of shapes and links is kept, since it breaks ties in route searches.
+
+    `marks` are the lines that the source knows; centre lines, road edges and crosswalks' edges come from the shapes.
+    """
     lanes = {shape.id: row for row, shape in enumerate(shapes) if shape.kind in LANES}
     roadblocks = {shape.id: row for row, shape in enumerate(shapes) if shape.kind in ROADBLOCKS}
     links = [
@@ -61,7 +81,7 @@ def build_road_map(
     )
     x, y = np.concatenate(lines).T
     points = table(POINT, len(x), x=x, y=y, distance=np.concatenate([distances(line)[: len(line)] for line in lines]))
-    return with_grid(RoadMap(areas, rings, vertices, points, np.array(links, LINK)))
+    return with_grid(RoadMap(areas, rings, vertices, points, np.array(links, LINK), _segments(shapes, marks)))
 
 
 def distances(line: np.ndarray) -> np.ndarray:
@@ -97,6 +117,27 @@ def centerline_of(road: RoadMap, lane: int) -> np.ndarray:
     """A lane's centre line, [n, 2]."""
     area = road.areas[lane]
     return road.points[area.first_point : area.stop_point].view(np.float64).reshape(-1, 3)[:, :2]
+
+
+def _segments(shapes: Sequence[Shape], marks: Sequence[tuple[Mark, shapely.Geometry]]) -> Table:
+    drivable = shapely.simplify(
+        [s.polygon for s in shapes if s.kind <= LAST_DRIVABLE_KIND and s.polygon], SEGMENT_ERROR_M / 2
+    )
+    road = shapely.union_all(shapely.buffer(drivable, SEAM_M, join_style="mitre")).buffer(-SEAM_M, join_style="mitre")
+    marks = [
+        *marks,
+        (Mark.ROAD_EDGE, road.boundary),
+        *((Mark.LANE_CENTER, shape.centerline) for shape in shapes if shape.centerline),
+        *((Mark.CROSSWALK_EDGE, s.polygon.boundary) for s in shapes if s.kind == Area.CROSSWALK and s.polygon),
+    ]
+    lines, mark_of_line = shapely.get_parts([line for _, line in marks], return_index=True)
+    lines = shapely.segmentize(shapely.simplify(lines, SEGMENT_ERROR_M), SEGMENT_M)
+    corners, line_of_corner = shapely.get_coordinates(lines, return_index=True)
+    starts, along = np.flatnonzero(np.diff(line_of_corner) == 0), distances(corners)
+    (x, y), (end_x, end_y), line = corners[starts].T, corners[starts + 1].T, line_of_corner[starts]
+    distance = along[starts] - along[np.searchsorted(line_of_corner, line)]
+    kind = np.array([kind for kind, _ in marks])[mark_of_line[line]]
+    return table(SEGMENT, len(starts), x=x, y=y, end_x=end_x, end_y=end_y, distance=distance, kind=kind)
 
 
 def _check_extent(polygons: Sequence[shapely.Geometry | None]) -> None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, UInt8
 
 from drivegen.datamodules.scene.log import HISTORY_FRAMES, Command, Scene
 from drivegen.datamodules.scene.poses import poses_of, poses_to_local
@@ -16,8 +16,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-@dataclass(frozen=True)
-class EgoHistory[Array]:
+class EgoHistory[Array](NamedTuple):
     """The ego status that NAVSIM allows a planner: 4 frames at 2 Hz, the scene's own last."""
 
     poses: Float[Array, "*scenes 4 3"]  # in the scene's ego frame
@@ -27,12 +26,31 @@ class EgoHistory[Array]:
     valid: Bool[Array, "*scenes 4"]  # False before the log's start
 
 
+class Clip(NamedTuple):
+    """The front camera's frames up to the scene's moment. A frame that the log lacks is black and not `valid`."""
+
+    video: UInt8[Tensor, "scenes frames 3 height width"]
+    times: Float[Tensor, "scenes frames"]  # as recorded, in seconds from the scene's moment
+    valid: Bool[Tensor, "scenes frames"]
+    poses: Float[Tensor, "scenes frames 3"]  # in the scene's ego frame
+    pose_valid: Bool[Tensor, "scenes frames"]
+    intrinsics: Float[Tensor, "scenes 4"]  # these four are a Camera's, if `calibrated`
+    rotation: Float[Tensor, "scenes 3 3"]
+    translation: Float[Tensor, "scenes 3"]
+    distortion: Float[Tensor, "scenes 5"]
+    calibrated: Bool[Tensor, " scenes"]
+
+
 @dataclass(frozen=True)
 class Observation:
     """A batch of scenes as a planner may see them."""
 
     tokens: Sequence[str]
     ego: EgoHistory[Tensor]
+    # Each of these three is there only for a planner that names it in its `sensors`.
+    view: UInt8[Tensor, "scenes 3 height width"] | None = None
+    lidar: Float[Tensor, "scenes 1 ahead across"] | None = None
+    clip: Clip | None = None
     scenes: Sequence[Scene] = ()  # only for a planner that sets `privileged = True`
 
 

@@ -24,6 +24,20 @@ class Area(IntEnum):
     CROSSWALK = 7
 
 
+class Mark(IntEnum):
+    """Kinds of road segment. White and yellow lines are paint; the others are not."""
+
+    LANE_CENTER = 0
+    ROAD_EDGE = 1
+    LANE_BOUNDARY = 2  # of unknown paint
+    DASHED_WHITE = 3
+    SOLID_WHITE = 4
+    DASHED_YELLOW = 5
+    SOLID_YELLOW = 6
+    CROSSWALK_EDGE = 7
+    STOP_LINE = 8
+
+
 NO_ROW = -1
 LAST_DRIVABLE_KIND = Area.CAR_PARK.value
 
@@ -40,6 +54,8 @@ AREA = row_type(
 )
 # Lanes lead to lanes, and roadblocks to roadblocks.
 LINK = row_type(source="i4", target="i4")
+# A straight piece of a line on the road, `distance` metres along that line.
+SEGMENT = row_type(x="f8", y="f8", end_x="f8", end_y="f8", distance="f4", kind="u1")
 GRID = row_type(x="f8", y="f8", columns="i4", rows="i4")
 # What one area covers of one cell: a bit for each of the cell's 8 x 8 dots, and the area's edges that cross the cell.
 PATCH = row_type(inside="u8", crossed="u8", area="i4", first_edge="i4", stop_edge="i4", kind="u1")
@@ -51,6 +67,7 @@ class RoadMap(NamedTuple):
     vertices: Table = np.zeros(0, VERTEX)
     points: Table = np.zeros(0, POINT)
     links: Table = np.zeros(0, LINK)
+    segments: Table = np.zeros(0, SEGMENT)
     grid: Table = np.zeros(0, GRID)  # one row: the corner, and the size in tiles
     tiles: Table = np.zeros(0, np.int32)  # each tile's first cell
     cells: Table = np.zeros(0, np.int32)  # each cell's first patch, and one more at the end
@@ -68,6 +85,7 @@ def road_map_from(stack: RoadMap, start: Row) -> RoadMap:
         stack.vertices[start.vertices :],
         stack.points[start.points :],
         stack.links[start.links :],
+        stack.segments[start.segments :],
         stack.grid[start.grid :],
         stack.tiles[start.tiles :],
         stack.cells[start.cells :],

@@ -11,7 +11,7 @@ import shapely
 
 from drivegen.datamodules.errors import InputError, reading
 from drivegen.datamodules.scene.map_building import Shape, build_road_map
-from drivegen.datamodules.scene.road_map import Area, RoadMap
+from drivegen.datamodules.scene.road_map import Area, Mark, RoadMap
 
 CATALOGUE = "nuplan-maps-v1.0.json"
 REMEDY = "Download nuPlan's maps again, or give source.maps= their folder."
@@ -58,7 +58,13 @@ def read_nuplan_map(folder: Path, city: str) -> RoadMap:
             lane_links += [(source, fid), (fid, target)]
 
         shapes += [Shape(kind, *row) for kind, layer in PLAIN_LAYERS.items() for row in layers.rows(layer)]
-        return build_road_map(shapes, lane_links, roadblock_links)
+        sides = {
+            side
+            for _, _, *pair in layers.rows("lanes_polygons", "left_boundary_fid", "right_boundary_fid")
+            for side in pair
+        }
+        marks = [(Mark.LANE_BOUNDARY, line) for fid, line in layers.rows("boundaries") if fid in sides]
+        return build_road_map(shapes, lane_links, roadblock_links, marks)
 
 
 class _Layers:

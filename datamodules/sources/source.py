@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from drivegen.datamodules.scene.log import Log
 from drivegen.datamodules.scene.road_map import RoadMap
+from drivegen.datamodules.sources.footage import Footage
 
 
 class Recording(NamedTuple):
@@ -15,6 +16,7 @@ class Recording(NamedTuple):
     map_name: str | None
     log: Log
     tokens: list[str]
+    footage: Footage | None = None  # reads no sensor file until it is asked
 
 
 class Source:
@@ -23,6 +25,9 @@ class Source:
     def log_names(self) -> list[str]:
         """Every log to read, in order. This is the place to refuse missing files, before the long work."""
         raise NotImplementedError
+
+    def check_sensors(self, log_name: str) -> None:
+        """Refuse, quickly, a log whose clips could not be made. All logs are checked before any is prepared."""
 
     def files_of(self, log_name: str) -> Sequence[Path]:
         """The files that a log is read from, the main one first. If they change, a resumed run reads it again."""

@@ -127,7 +127,7 @@ def test_a_map_with_only_the_layers_we_need_and_ids_stored_as_text(shared, tmp_p
             alter table baseline_paths rename column lane_fid to was;
             alter table baseline_paths add column lane_fid text;
             update baseline_paths set lane_fid = was;
-            delete from gpkg_contents where table_name in ('boundaries', 'road_segments', 'stop_polygons');
+            delete from gpkg_contents where table_name in ('road_segments', 'stop_polygons');
         """)
     changed, original = (
         read_nuplan_map(maps, "sg-one-north"),

@@ -1,0 +1,1 @@
+"""Sensor data and layout for each scene, as WebDataset shards."""

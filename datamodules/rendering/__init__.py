@@ -1,0 +1,1 @@
+"""Pictures of a scene: cameras, LiDAR and the bird's-eye view."""

@@ -1,0 +1,65 @@
+"""A log at its sensors' own rate: what clips are cut from."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from drivegen.datamodules.scene.camera import Camera
+from drivegen.datamodules.tables import Table, row_type
+
+FRONT = "front"
+# From left to right, as NAVSIM's eight cameras stand but for the rear one.
+CAMERAS = ("rear_left", "left", "front_left", FRONT, "front_right", "right", "rear_right")
+
+# In the ego frame of its own frame, by its centre. `kind` is a Kind, and `track` a number that holds through a log.
+BOX = row_type(x="f8", y="f8", z="f8", length="f8", width="f8", height="f8", heading="f8", track="i4", kind="u1")
+
+
+class Weather(IntEnum):
+    UNKNOWN = 0
+    CLEAR = 1
+    RAIN = 2
+
+
+class Place(NamedTuple):
+    latitude: float
+    longitude: float
+    time_zone: str | None = None  # an IANA name; without one, local time is mean solar time
+    east: float | None = 0.0  # the heading of east in the map's frame, if known
+
+
+class Image(NamedTuple):
+    pixels: np.ndarray  # [height, width, 3], RGB
+    camera: Camera | None  # of these very pixels; None if it is not calibrated
+    classes: np.ndarray | None = None  # [height, width], where the picture is rendered
+
+
+@dataclass(kw_only=True)
+class Footage:
+    """A source subclasses this and overrides what it has. Whatever it lacks is None, never a guess."""
+
+    times_us: np.ndarray  # [frames], rising
+    poses: np.ndarray | None  # [frames, 3] in the map's frame
+    scene_frames: np.ndarray  # for each of the log's scenes, its frame here
+    is_utc: bool = False  # whether the times count from 1970 in UTC
+    place: Place | None = None
+    weather: Weather = Weather.UNKNOWN
+    ground_z: float = 0.0  # the road's height in the ego frame
+    origin: str = "real"  # or "rendered"
+
+    def image(self, camera: str, frame: int, least: tuple[int, int] | None = None) -> Image | None:
+        """One of CAMERAS. It may be scaled down for speed, to no less than `least` (width, height).
+
+        None if the log has no such picture. One that should be there but is missing or broken raises an InputError.
+        """
+        return None
+
+    def boxes(self, frame: int) -> Table | None:
+        """BOX rows; None if the frame is not annotated."""
+        return None
+
+    def lidar(self, frame: int) -> np.ndarray | None:
+        """Points [n, 3] in the ego frame."""
+        return None
