@@ -63,6 +63,11 @@ class Results:
 
     def save(self, folder: Path, config: dict[str, Any]) -> None:
         self._save_scores(folder / "scores.csv", self.scores.mean(axis=0), np.logical_and.reduce(self.valid))
+        with (folder / "drives.csv").open("w", newline="") as file:
+            drives = self.dataset.drives[self.dataset.numbers_of(self.tokens)].tolist()
+            # A spreadsheet would run a name that starts with a sign.
+            names = [name if name[:1].isalnum() else f"'{name}" for name in drives]
+            csv.writer(file, lineterminator="\n").writerows([("token", "drive"), *zip(self.tokens, names, strict=True)])
         if len(self.scores) > 1:
             for seed, (scores, valid) in enumerate(zip(self.scores, self.valid, strict=True)):
                 self._save_scores(folder / f"scores_seed{seed}.csv", scores, valid)

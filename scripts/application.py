@@ -19,9 +19,9 @@ from omegaconf.errors import OmegaConfBaseException
 
 from drivegen.datamodules.errors import InputError, some_of
 
-SWITCHES = {"subset", "clips"}
-COUNTS = {"workers": 1, "threads": 1, "poses": 8}
-PATHS = {"out", "data", "plans", "root", "maps", "filter"}
+SWITCHES = {"subset", "clips", "submission", "compile", "render", "lossless"}
+COUNTS = {"workers": 0, "batch_size": 1, "scenes": 1, "threads": 1, "poses": 8}
+PATHS = {"out", "data", "plans", "root", "maps", "filter", "checkpoint", "val_data", "results"}
 
 
 def run_application(command: str, arguments: list[str]) -> None:
@@ -77,7 +77,7 @@ def one_line(error: BaseException, command: str) -> str | None:
 def _with_path_quoted(word: str) -> str:
     """Hydra's grammar would refuse `plans (1).npz` or `é`, and read the folder `007` as 7. A comma still sweeps."""
     key, _, value = word.partition("=")
-    if key.rpartition(".")[2] in PATHS and value != "null" and not re.search(r"""^$|^["'[]|,""", value):
+    if key.rpartition(".")[2] in PATHS and value != "null" and not re.search(r"""^$|^["'[{]|,""", value):
         return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
     return word
 

@@ -5,8 +5,11 @@ from importlib import import_module
 
 COMMANDS = {
     "prepare": "Read logs and maps into a dataset.",
+    "show": "Write a page of a dataset's scenes, with a result's plans if given.",
+    "train": "Train a model on a dataset.",
     "score": "Score a file of plans, or a NAVSIM submission.",
     "evaluate": "Run a planner on a dataset and score it.",
+    "compare": "Compare results, ours or the devkit's.",
 }
 USAGE = """usage: drivegen COMMAND [key=value ...]
 

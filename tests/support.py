@@ -70,7 +70,15 @@ class Street(Source):
 
     def read_log(self, log_name):
         time = (np.arange(self.frames) - NOW) * 0.5
-        ego = table(FRAME, self.frames, x=self.speed * time, velocity=(self.speed, 0), has_traffic=True, command=1)
+        ego = table(
+            FRAME,
+            self.frames,
+            x=self.speed * time,
+            velocity=(self.speed, 0),
+            has_pose=True,
+            has_traffic=True,
+            command=1,
+        )
         seen = sorted((frame + NOW, track) for track, other in enumerate(self.others) for frame in other.frames)
         sightings = table(SIGHTING, len(seen), length=4, width=2, height=1.5)
         for row, (frame, track) in zip(sightings, seen, strict=True):

@@ -48,6 +48,7 @@ FRAME = row_type(
     first_sighting="i4",
     stop_sighting="i4",
     command="u1",
+    has_pose="?",
     has_traffic="?",
 )
 # One box in one frame. `z` is its centre's height in the ego frame, and `next` the row of its track's next sighting.
@@ -113,9 +114,10 @@ class Scene(NamedTuple):
 
     @property
     def future(self) -> Poses:
-        """The logged drive in the ego frame: 10 poses, or fewer at the log's end."""
-        poses = poses_of(self.log.frames[self.frame : self.frame + FUTURE_FRAMES + 1])
-        return poses_to_local(poses[0], poses[1:])
+        """The logged drive in the ego frame: 10 poses, or fewer at the log's end or where poses are unknown."""
+        frames = self.log.frames[self.frame : self.frame + FUTURE_FRAMES + 1]
+        poses = poses_of(frames)
+        return poses_to_local(poses[0], poses[1 : np.cumprod(frames["has_pose"]).sum()])
 
 
 def frames_in_view(frame_count: int, scene_frames: Sequence[int]) -> np.ndarray:

@@ -23,7 +23,7 @@ class EgoHistory[Array](NamedTuple):
     velocity: Float[Array, "*scenes 4 2"]  # each in its own frame's
     acceleration: Float[Array, "*scenes 4 2"]
     command: Float[Array, "*scenes 4 4"]  # one-hot: left, straight, right, unknown
-    valid: Bool[Array, "*scenes 4"]  # False before the log's start
+    valid: Bool[Array, "*scenes 4"]  # False before the log's start, or if it has no poses
 
 
 class Clip(NamedTuple):
@@ -61,7 +61,8 @@ class Planner(Protocol):
 
 def ego_history(scene: Scene) -> EgoHistory[np.ndarray]:
     numbers = np.arange(scene.frame - HISTORY_FRAMES + 1, scene.frame + 1)
-    frames, valid = scene.log.frames[np.maximum(numbers, 0)], numbers >= 0
+    frames = scene.log.frames[np.maximum(numbers, 0)]
+    valid = (numbers >= 0) & frames["has_pose"]
     poses = poses_of(frames)
     values = (
         poses_to_local(poses[-1], poses),

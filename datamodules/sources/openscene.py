@@ -152,6 +152,7 @@ def _ego_frames(frames: Frames) -> Table:
         y=position[:, 1],
         # pyquaternion's yaw, which NAVSIM uses: the usual formula adds xy, and differs on a slope.
         heading=np.arctan2(2 * (w * z - x * y), 1 - 2 * (y * y + z * z)),
+        has_pose=True,
         velocity=motion[:, :2],
         acceleration=motion[:, 2:],
         command=np.where(command.any(axis=1), command.argmax(axis=1), Command.UNKNOWN),
