@@ -41,10 +41,10 @@ class _DevkitPickler(pickle._Pickler):
 
     def save_global(self, obj: Any, name: str | None = None) -> None:
         if obj not in _DEVKIT_NAMES:
-            return super().save_global(obj, name)
+            return super().save_global(obj, name)  # type: ignore[misc]
         module, _, name = _DEVKIT_NAMES[obj].rpartition(".")
-        self.write(pickle.GLOBAL + f"{module}\n{name}\n".encode())
-        self.memoize(obj)
+        self.write(pickle.GLOBAL + f"{module}\n{name}\n".encode())  # type: ignore[attr-defined]
+        self.memoize(obj)  # type: ignore[attr-defined]
 
     def reducer_override(self, obj: Any) -> Any:
         # NumPy 2 would name `numpy._core`, which the devkit's NumPy 1.23 lacks. The state is the same in both.

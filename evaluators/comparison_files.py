@@ -1,0 +1,77 @@
+"""A comparison's folder."""
+
+import csv
+import json
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from drivegen.evaluators.comparison import Comparison, Estimate, Row
+from drivegen.evaluators.comparison_tables import latex, markdown
+
+SUMMARY = "comparison.json"
+FORMAT = "drivegen-comparison"
+FORMAT_VERSION = 1
+
+
+def save_comparison(folder: Path, comparison: Comparison, config: dict[str, Any]) -> None:
+    (folder / "table.md").write_text(markdown(comparison), "utf-8")
+    (folder / "table.tex").write_text(latex(comparison), "utf-8")
+    _write_csv(
+        folder / "changes.csv",
+        ["name", "token", "drive", "before", "after", "difference", "moved_most"],
+        (
+            [row.group.name, each.token, each.drive, each.before, each.after, each.after - each.before, each.subscore]
+            for row in comparison.rows
+            for each in row.changes
+        ),
+    )
+    summary = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "metric": comparison.metric.name,
+        "metric_version": comparison.metric.version,
+        "scenes": comparison.scenes,
+        "drives": comparison.drives,
+        "intervals_over": "scenes" if comparison.drives is None else "drives",
+        "baseline": comparison.baseline,
+        "groups": {row.group.name: _group(row, comparison.metric.columns) for row in comparison.rows},
+        "notes": comparison.notes,
+        "config": config,
+    }
+    (folder / SUMMARY).write_text(json.dumps(summary, indent=1) + "\n")
+
+
+def _group(row: Row, columns: Sequence[str]) -> dict[str, Any]:
+    def by_column(values: np.ndarray) -> dict[str, Any]:
+        pairs = zip(columns, values.T, strict=True)
+        return {name: None if math.isnan(value.sum()) else value.tolist() for name, value in pairs}
+
+    def estimate(of: Estimate) -> dict[str, Any]:
+        return {"mean": by_column(of.mean), "interval": by_column(of.interval)}
+
+    return {
+        **estimate(row.level),
+        "deviation": by_column(row.deviation),
+        "seeds": [by_column(seed) for seed in row.seeds],
+        "difference": estimate(row.difference) | {"better": row.better, "worse": row.worse} if row.difference else None,
+        "runs": [
+            {"path": str(run.path), "invalid": int((~run.valid).sum()), "devkit_mean": run.devkit_mean}
+            for run in row.group.runs
+        ],
+    }
+
+
+def _write_csv(path: Path, header: list[str], rows: Iterable[list[Any]]) -> None:
+    def inert(cell: Any) -> Any:
+        """A spreadsheet would run a name that starts with a sign."""
+        return f"'{cell}" if isinstance(cell, str) and not cell[:1].isalnum() else cell
+
+    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        # Quotes tell a token such as 7186e23637965344 from a number.
+        writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_STRINGS)
+        writer.writerow(header)
+        writer.writerows(map(inert, row) for row in rows)
