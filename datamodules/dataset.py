@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -17,19 +18,26 @@ PLACE = row_type(log="i4", row="i4", map="i4")
 
 
 class Dataset:
-    """Scenes by number or token. Opening reads almost nothing, and pickling passes only the path."""
+    """Scenes by number or token, from a folder or a URL. Opening reads almost nothing, and pickling passes only the path."""
 
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder).expanduser().absolute()
+        self.remote = None
+        if isinstance(folder, str) and is_url(folder):
+            from drivegen.datamodules.remote import Remote
+
+            self.remote = Remote(folder)
+        self.folder = self.remote.folder if self.remote else Path(folder).expanduser().absolute()
         self.manifest = Manifest.load(self.folder)
+        if self.remote:
+            self.remote.mirror(["places.npy", "tokens.npy"])
         self.places, self._tokens = load_table(self.folder / "places.npy"), load_table(self.folder / "tokens.npy")
         if index_seal(self.places, self._tokens) != self.manifest.seals["index"]:
             raise InputError(f"{self.folder}: places.npy or tokens.npy is damaged (wrong checksum). {REMEDY}")
         self.maps, self.logs = self.stack("maps", RoadMap), self.stack("logs", Log)
         self._road_maps: dict[int, RoadMap] = {}
 
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return type(self), (self.folder,)
+    def __reduce__(self) -> tuple[type, tuple[Path | str]]:
+        return type(self), (self.remote.url if self.remote else self.folder,)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -41,7 +49,12 @@ class Dataset:
         return Scene(self.tokens[number], self._road_maps.get(road), self.logs[log], row)
 
     def stack[T](self, name: str, kind: type[T]) -> Stack[T]:
+        if self.remote:
+            self.remote.mirror(f"{name}/{table}.npy" for table in ("starts", *kind._fields))  # type: ignore[attr-defined]
         return Stack(self.folder / name, kind, self.manifest.seals[name])
+
+    def open(self, name: str) -> BinaryIO:
+        return self.remote.open(name) if self.remote else (self.folder / name).open("rb")
 
     @cached_property
     def tokens(self) -> list[str]:
@@ -69,6 +82,10 @@ class Dataset:
     @cached_property
     def _numbers(self) -> dict[str, int]:
         return {token: number for number, token in enumerate(self.tokens)}
+
+
+def is_url(name: str) -> bool:
+    return name.startswith(("http://", "https://"))
 
 
 def index_seal(places: np.ndarray, tokens: np.ndarray) -> int:

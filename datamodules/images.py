@@ -13,7 +13,7 @@ cv2.setNumThreads(0)
 
 
 def read_image(path: Path, least: tuple[int, int] | None = None) -> tuple[np.ndarray, float, float]:
-    """The pixels, and their scale along x and y: a JPEG decodes far faster at a fraction of its size, down to `least`."""
+    """The pixels, and their scale along x and y: a JPEG decodes faster at a fraction of its size, down to `least`."""
     with reading(path, "an image", "Fetch or save it again."):
         content = path.read_bytes()
         if not simplejpeg.is_jpeg(content):

@@ -22,6 +22,8 @@ class Manifest:
     drives: list[str]  # one a log
     maps: list[str]
     seals: dict[str, int]  # of the scene index and of each stack
+    shards: dict[str, int]  # each one's size
+    origins: list[str]  # of the pictures: "real" or "rendered"
     notes: list[str]  # what every result on this dataset should say
     config: dict[str, Any]
 

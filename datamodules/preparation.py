@@ -15,6 +15,10 @@ import numpy as np
 from filelock import FileLock
 from joblib import Parallel, delayed, effective_n_jobs
 
+from drivegen.datamodules.clips.cutting import cut_samples
+from drivegen.datamodules.clips.settings import SampleSettings
+from drivegen.datamodules.clips.shards import FOLDER as SHARDS
+from drivegen.datamodules.clips.shards import ShardIndex, write_shards
 from drivegen.datamodules.dataset import PLACE, index_seal
 from drivegen.datamodules.errors import InputError, some_of
 from drivegen.datamodules.folders import output_folder, whole_file
@@ -22,7 +26,8 @@ from drivegen.datamodules.manifest import MANIFEST, Manifest
 from drivegen.datamodules.progress import with_progress
 from drivegen.datamodules.scene.log import MAX_TOKEN_LENGTH, Log, Scene
 from drivegen.datamodules.scene.road_map import NO_ROW, RoadMap
-from drivegen.datamodules.sources.source import Source
+from drivegen.datamodules.sources.source import Recording, Source
+from drivegen.datamodules.sources.stitching import STITCHES
 from drivegen.datamodules.tables import load_part, save_part, table, write_stack
 
 # Tokens name files in shards and rows in spreadsheets, so they hold no dot and start with no sign.
@@ -40,24 +45,35 @@ class Receipt(NamedTuple):
 
     name: str
     key: str
-    drive: str
-    map_name: str | None
-    map_key: str
-    tokens: list[str]
+    drive: str = ""
+    map_name: str | None = None
+    map_key: str = ""
+    tokens: Sequence[str] = ()
+    shards: Sequence[str] = ()
+    origin: str = ""
+    missing: Sequence[str] = ()
 
 
 def prepare(
-    source: Source, out: Path, annotators: Mapping[str, Annotator], config: dict[str, Any], workers: int | None = None
+    source: Source,
+    out: Path,
+    annotators: Mapping[str, Annotator],
+    config: dict[str, Any],
+    workers: int | None = None,
+    samples: SampleSettings | None = None,
 ) -> Manifest:
-    """Write the dataset `out`. `config` is recorded in it, and an interrupted run resumes only under the same one."""
-    names = source.log_names()
+    """Write the dataset `out`, with shards if given `samples`. An interrupted run resumes only under the same `config`."""
+    logs = list(enumerate(source.log_names()))
+    workers = max(1, min(effective_n_jobs(-1 if workers is None else workers or 1), len(logs)))
     with output_folder(out, MANIFEST, resume_key=_digest([config, version("drivegen")])) as stage:
-        job = _Job(source, stage.absolute(), annotators)
-        # The first log runs here, so that kernels compile once and a fault that every log shares shows at once.
-        receipts = [job.run(name) for name in names[:1]]
-        workers = max(1, min(effective_n_jobs(workers or -1), len(names) - 1))
-        rest = Parallel(workers, return_as="generator")(delayed(job.run)(name) for name in names[1:])
-        receipts += with_progress(rest, "Preparing logs", len(names) - 1)
+        job, parallel = _Job(source, stage.absolute(), annotators, samples), Parallel(workers, return_as="generator")
+        if samples and source.has_sensor_files:
+            list(
+                with_progress(
+                    parallel(delayed(job.check)(name) for _, name in logs), "Checking sensor files", len(logs)
+                )
+            )
+        receipts = list(with_progress(parallel(delayed(job.run)(*log) for log in logs), "Preparing logs", len(logs)))
         manifest = job.assemble([receipt for receipt in receipts if receipt.tokens], config)
         manifest.save(stage)
     return manifest
@@ -68,33 +84,54 @@ class _Job:
     source: Source
     stage: Path
     annotators: Mapping[str, Annotator]
+    samples: SampleSettings | None
 
-    def run(self, name: str) -> Receipt:
-        files = self.source.files_of(name)
-        key = _digest([name, _stamps(files)])
+    def check(self, name: str) -> None:
+        assert self.samples is not None
+        self.source.check_sensors(name)
+        if (recording := self.source.read_log(name)) and recording.footage:
+            cameras = STITCHES[self.samples.view.field_of_view_deg] if self.samples.view else ()
+            recording.footage.check({self.samples.clip.camera, *cameras}, lidar=self.samples.lidar is not None)
+
+    def run(self, number: int, name: str) -> Receipt:
+        key = _digest([number, name, _stamps(self.source.files_of(name))])
         path = self._part(key, "receipt")
         if path.exists():
-            return Receipt(*json.loads(path.read_bytes()))
-        receipt = Receipt(name, key, "", None, "", [])
+            receipt = Receipt(*json.loads(path.read_bytes()))
+            if all((self.stage / SHARDS / shard).exists() for shard in receipt.shards):
+                return receipt
+        receipt = Receipt(name, key)
         if recording := self.source.read_log(name):
-            drive, map_name, log, tokens, _ = recording
-            origin = files[0] if files else name
-            if odd := [repr(token) for token in tokens if not TOKEN.fullmatch(token)]:
-                raise InputError(
-                    f"{origin}: has the token {odd[0]}. Use up to {MAX_TOKEN_LENGTH} letters, digits, _ and -."
-                )
-            map_key = _digest([map_name, _stamps(files[1:])])
-            road = self._road_map(map_name, map_key) if map_name else None
-            scenes = [Scene(token, road, log, row) for row, token in enumerate(tokens)]
-            try:
-                parts = {stack: annotate(scenes) for stack, annotate in self.annotators.items()}
-            except InputError as error:
-                raise InputError(f"{origin}: {error}") from error
-            for stack, part in {"logs": log, **parts}.items():
-                save_part(self._part(key, stack), part)
-            receipt = Receipt(name, key, drive, map_name, map_key, tokens)
+            receipt = self._write(number, receipt, recording)
         with whole_file(path) as partial:
             partial.write_text(json.dumps(receipt))
+        return receipt
+
+    def _write(self, number: int, receipt: Receipt, recording: Recording) -> Receipt:
+        drive, map_name, log, tokens, _ = recording
+        files = self.source.files_of(receipt.name)
+        origin = files[0] if files else receipt.name
+        if odd := [repr(token) for token in tokens if not TOKEN.fullmatch(token)]:
+            raise InputError(
+                f"{origin}: has the token {odd[0]}. Use up to {MAX_TOKEN_LENGTH} letters, digits, _ and -."
+            )
+        map_key = _digest([map_name, _stamps(files[1:])])
+        road = self._road_map(map_name, map_key) if map_name else None
+        scenes = [Scene(token, road, log, row) for row, token in enumerate(tokens)]
+        receipt = receipt._replace(drive=drive, map_name=map_name, map_key=map_key, tokens=tokens)
+        try:
+            parts = {"logs": log, **{stack: annotate(scenes) for stack, annotate in self.annotators.items()}}
+        except InputError as error:
+            raise InputError(f"{origin}: {error}") from error
+        if self.samples:
+            footage = self.source.filmed(recording, road)
+            parts["samples"] = index = write_shards(
+                self.stage / SHARDS, number, tokens, cut_samples(scenes, footage, self.samples)
+            )
+            shards = np.unique(index.samples["shard"]).astype(str).tolist()
+            receipt = receipt._replace(shards=shards, origin=footage.origin, missing=sorted(set(footage.missing)))
+        for stack, part in parts.items():
+            save_part(self._part(receipt.key, stack), part)
         return receipt
 
     def assemble(self, receipts: list[Receipt], config: dict[str, Any]) -> Manifest:
@@ -118,13 +155,31 @@ class _Job:
         np.save(self.stage / "tokens.npy", token_table)
 
         seals = {"index": index_seal(places, token_table), "maps": self._stack("maps", RoadMap(), list(maps.values()))}
-        for stack, empty in {
-            "logs": Log(),
-            **{name: annotate([]) for name, annotate in self.annotators.items()},
-        }.items():
+        stacks = {"logs": Log(), **{name: annotate([]) for name, annotate in self.annotators.items()}}
+        for stack, empty in (stacks | ({"samples": ShardIndex()} if self.samples else {})).items():
             seals[stack] = self._stack(stack, empty, [receipt.key for receipt in receipts])
-        logs, drives = [receipt.name for receipt in receipts], [receipt.drive for receipt in receipts]
-        return Manifest(len(tokens), logs, drives, list(maps), seals, notes, config)
+        if missing := [name for receipt in receipts for name in receipt.missing]:
+            notes.append(
+                f"{len(missing)} earlier frames have no picture, and are masked in their clips ({some_of(missing)})"
+            )
+        return Manifest(
+            scenes=len(tokens),
+            logs=[receipt.name for receipt in receipts],
+            drives=[receipt.drive for receipt in receipts],
+            maps=list(maps),
+            seals=seals,
+            shards=self._shard_sizes({name for receipt in receipts for name in receipt.shards}),
+            origins=sorted({receipt.origin for receipt in receipts} - {""}),
+            notes=notes,
+            config=config,
+        )
+
+    def _shard_sizes(self, names: set[str]) -> dict[str, int]:
+        """Also removes what an interrupted run wrote for logs that have changed since."""
+        for path in (self.stage / SHARDS).glob("*"):
+            if path.name not in names:
+                path.unlink()
+        return {name: (self.stage / SHARDS / name).stat().st_size for name in sorted(names)}
 
     def _stack(self, stack: str, empty: Any, keys: list[str]) -> int:
         return write_stack(self.stage / stack, empty, (load_part(self._part(key, stack), type(empty)) for key in keys))

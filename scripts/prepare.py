@@ -2,6 +2,7 @@
 
 from omegaconf import DictConfig
 
+from drivegen.datamodules.clips.settings import ClipSettings, LidarSettings, SampleSettings, ViewSettings
 from drivegen.datamodules.preparation import prepare
 from drivegen.evaluators.pdms.reference import pdms_references
 from drivegen.evaluators.pdms.scorer import METRIC
@@ -12,7 +13,14 @@ def run(config: DictConfig) -> None:
     out = path_of(config.out)
     # What shapes the dataset; where it goes and who makes it do not.
     settings = {key: value for key, value in settings_of(config).items() if key not in ("out", "workers", "device")}
-    manifest = prepare(build(config.source), out, {METRIC: pdms_references}, settings, config.workers)
+    samples = None
+    if config.clips:
+        view, lidar = settings["view"], settings["lidar"]
+        samples = SampleSettings(
+            ClipSettings(**settings["clip"]), view and ViewSettings(**view), lidar and LidarSettings(**lidar)
+        )
+    source = build(config.source)
+    manifest = prepare(source, out, {METRIC: pdms_references}, settings, config.workers, samples)
     print(f"Prepared {manifest.scenes} scenes of {len(manifest.logs)} logs in {out}")
     for note in manifest.notes:
         print(f"Note: {note}")

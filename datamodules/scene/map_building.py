@@ -1,6 +1,6 @@
 """Between shapely's geometry and a RoadMap's tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ MAX_AREA_EXTENT_M = 10_000
 SEGMENT_ERROR_M, SEGMENT_M = 0.05, 4.0
 # Drivable areas that lie this near count as one road.
 SEAM_M = 0.1
+KEPT_MAPS = 4
 LANES = (Area.LANE, Area.LANE_CONNECTOR)
 ROADBLOCKS = (Area.ROADBLOCK, Area.ROADBLOCK_CONNECTOR)
 
@@ -82,6 +83,19 @@ def build_road_map(
     x, y = np.concatenate(lines).T
     points = table(POINT, len(x), x=x, y=y, distance=np.concatenate([distances(line)[: len(line)] for line in lines]))
     return with_grid(RoadMap(areas, rings, vertices, points, np.array(links, LINK), _segments(shapes, marks)))
+
+
+def kept_for_each_map[T](make: Callable[[RoadMap], T]) -> Callable[[RoadMap], T]:
+    """`make`, remembered for the last few maps. An entry holds its map, so the map's id cannot be reused meanwhile."""
+    kept: dict[int, tuple[RoadMap, T]] = {}
+
+    def get(road: RoadMap) -> T:
+        entry = kept[id(road)] = kept.pop(id(road), None) or (road, make(road))
+        if len(kept) > KEPT_MAPS:
+            del kept[next(iter(kept))]
+        return entry[1]
+
+    return get
 
 
 def distances(line: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
 
-from drivegen.datamodules.scene.log import HISTORY_FRAMES, Command, Scene
+from drivegen.datamodules.scene.log import FUTURE_FRAMES, HISTORY_FRAMES, Command, Scene
 from drivegen.datamodules.scene.poses import poses_of, poses_to_local
 
 if TYPE_CHECKING:
@@ -57,6 +57,13 @@ class Observation:
 class Planner(Protocol):
     def plan(self, observation: Observation) -> Float[Tensor | np.ndarray, "scenes poses 3"]:
         """8 or 10 future poses at 2 Hz, in each scene's ego frame."""
+
+
+def logged_future(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    """10 poses, and which of them the log has."""
+    known, poses = scene.future, np.zeros((FUTURE_FRAMES, 3), np.float32)
+    poses[: len(known)] = known
+    return poses, np.arange(FUTURE_FRAMES) < len(known)
 
 
 def ego_history(scene: Scene) -> EgoHistory[np.ndarray]:

@@ -1,12 +1,14 @@
 """A log at its sensors' own rate: what clips are cut from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from drivegen.datamodules.scene.camera import Camera
+from drivegen.datamodules.scene.sun import Place, Sun, sun_positions
+from drivegen.datamodules.sources.stitching import STITCHES, stitch
 from drivegen.datamodules.tables import Table, row_type
 
 FRONT = "front"
@@ -21,13 +23,6 @@ class Weather(IntEnum):
     UNKNOWN = 0
     CLEAR = 1
     RAIN = 2
-
-
-class Place(NamedTuple):
-    latitude: float
-    longitude: float
-    time_zone: str | None = None  # an IANA name; without one, local time is mean solar time
-    east: float | None = 0.0  # the heading of east in the map's frame, if known
 
 
 class Image(NamedTuple):
@@ -48,6 +43,26 @@ class Footage:
     weather: Weather = Weather.UNKNOWN
     ground_z: float = 0.0  # the road's height in the ego frame
     origin: str = "real"  # or "rendered"
+    sun: Sun | None = None  # if it is given, and not found from the place and the time
+    missing: list[str] = field(default_factory=list)  # files that `image` found absent, for the dataset's notes
+
+    def check(self, cameras: set[str], lidar: bool) -> None:
+        """Refuse, quickly, a log whose scenes lack files of these sensors."""
+
+    def suns(self) -> list[Sun | None]:
+        """The sun of each scene."""
+        if self.sun is None and self.place and self.is_utc:
+            return list(sun_positions(self.place, self.times_us[self.scene_frames] / 1e6))
+        return [self.sun] * len(self.scene_frames)
+
+    def view(self, frame: int, width: int, height: int, field_of_view_deg: int) -> np.ndarray | None:
+        """The stitched cameras, if the log has them all."""
+        crops, pictures = STITCHES[field_of_view_deg], []
+        for camera in crops:
+            if (image := self.image(camera, frame)) is None:
+                return None
+            pictures.append(image.pixels)
+        return stitch(pictures, list(crops.values()), width, height)
 
     def image(self, camera: str, frame: int, least: tuple[int, int] | None = None) -> Image | None:
         """One of CAMERAS. It may be scaled down for speed, to no less than `least` (width, height).

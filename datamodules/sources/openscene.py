@@ -15,6 +15,7 @@ from drivegen.datamodules.scene.log import FRAME, LIGHT, SIGHTING, Command, Kind
 from drivegen.datamodules.scene.poses import origin_of, poses_from_local, poses_of
 from drivegen.datamodules.scene.road_map import RoadMap
 from drivegen.datamodules.sources.nuplan_map import map_files, read_nuplan_map
+from drivegen.datamodules.sources.openscene_footage import GROUND_Z_M, PLACES, OpenSceneFootage
 from drivegen.datamodules.sources.scene_filter import SceneFilter
 from drivegen.datamodules.sources.source import Recording, Source
 from drivegen.datamodules.tables import Table, table
@@ -38,6 +39,7 @@ class OpenScene(Source):
     ) -> None:
         folder = Path(str(root)).expanduser().absolute()
         self._logs = folder / "navsim_logs" / str(split)
+        self._blobs = folder / "sensor_blobs" / str(split)
         self._maps = Path(str(maps)).expanduser().absolute() if maps else folder / "maps"
         self._filter_path = Path(str(filter)).expanduser().absolute() if filter else None
         self._subset = subset
@@ -85,8 +87,23 @@ class OpenScene(Source):
             if not chosen:
                 return None
             city = str(frames[chosen[0]]["map_location"])
-            log = _log(frames, chosen)
-            return Recording(drive_of(log_name), MAP_ALIASES.get(city, city), log, [tokens[frame] for frame in chosen])
+            city, log = MAP_ALIASES.get(city, city), _log(frames, chosen)
+            footage = OpenSceneFootage(
+                times_us=log.frames["time_us"],
+                poses=poses_of(log.frames),
+                scene_frames=np.array(chosen),
+                is_utc=True,
+                place=PLACES.get(city),
+                ground_z=GROUND_Z_M,
+                frames=frames,
+                log=log,
+                blobs=self._blobs,
+            )
+            return Recording(drive_of(log_name), city, log, [tokens[frame] for frame in chosen], footage)
+
+    def check_sensors(self, log_name: str) -> None:
+        if not self._blobs.is_dir():
+            raise InputError(f"{self._blobs}: no sensor data here. Download it, or pass clips=false.")
 
     def read_map(self, map_name: str) -> RoadMap:
         return read_nuplan_map(self._maps, map_name)

@@ -22,6 +22,8 @@ class Recording(NamedTuple):
 class Source:
     """A reader of one outside format. Workers get it by pickle, so it holds settings and no data."""
 
+    has_sensor_files = True
+
     def log_names(self) -> list[str]:
         """Every log to read, in order. This is the place to refuse missing files, before the long work."""
         raise NotImplementedError
@@ -39,6 +41,11 @@ class Source:
 
     def read_map(self, map_name: str) -> RoadMap:
         raise NotImplementedError
+
+    def filmed(self, recording: Recording, road: RoadMap | None) -> Footage:
+        """The footage to cut clips from. A source that renders it needs the map."""
+        assert recording.footage is not None
+        return recording.footage
 
     def check_scenes(self, tokens: Sequence[str]) -> list[str]:
         """Refuse the scenes found if they are not what the user asked for, or return notes to keep with them."""

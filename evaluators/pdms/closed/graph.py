@@ -10,22 +10,11 @@ import numpy as np
 import shapely
 
 from drivegen.datamodules.scene.geometry import wrap_angle
-from drivegen.datamodules.scene.map_building import LANES, ROADBLOCKS, centerline_of, polygon_of
+from drivegen.datamodules.scene.map_building import LANES, ROADBLOCKS, centerline_of, kept_for_each_map, polygon_of
 from drivegen.datamodules.scene.road_map import Area, RoadMap
 
 LOOP_OVERLAP_M2 = 1.0
 KEPT_ROUTES = 64
-KEPT_GRAPHS = 4
-_graphs: dict[int, "LaneGraph"] = {}
-
-
-def graph_of(road: RoadMap) -> "LaneGraph":
-    """Kept for the last few maps. A graph holds its map, so the map's id cannot be reused meanwhile."""
-    graph = _graphs.pop(id(road), None) or LaneGraph(road)
-    _graphs[id(road)] = graph
-    if len(_graphs) > KEPT_GRAPHS:
-        del _graphs[next(iter(_graphs))]
-    return graph
 
 
 class LaneGraph:
@@ -100,6 +89,9 @@ class LaneGraph:
         later, earlier = later[earlier < later], earlier[earlier < later]
         overlaps = shapely.area(shapely.intersection(polygons[later], polygons[earlier])) > LOOP_OVERLAP_M2
         return int(places[later[overlaps]].min(initial=len(route)))
+
+
+graph_of = kept_for_each_map(LaneGraph)
 
 
 def fewest_steps(neighbours: Mapping[int, Sequence[int]], start: int, goals: Collection[int], most: int) -> list[int]:

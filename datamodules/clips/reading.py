@@ -1,0 +1,151 @@
+"""Reads and decodes only the files of a sample that some fields of a Batch need."""
+
+import io
+import json
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import simplejpeg
+
+from drivegen.datamodules.clips.batch import Batch, Conditions, Future, Layout, Targets
+from drivegen.datamodules.clips.settings import MAX_BOXES, MAX_SEGMENTS
+from drivegen.datamodules.clips.shards import FOLDER, MEMBERS, ShardIndex
+from drivegen.datamodules.clips.transfuser_inputs import MAX_POINTS_PER_PIXEL
+from drivegen.datamodules.dataset import Dataset
+from drivegen.datamodules.errors import InputError, reading, some_of
+from drivegen.datamodules.images import decode_image
+from drivegen.datamodules.scene.planner import Clip, ego_history, logged_future
+from drivegen.datamodules.sources.footage import Weather
+from drivegen.datamodules.tables import REMEDY
+
+type Read = Callable[[str], bytes]
+
+# A scene has a field if its sample has one of these files.
+SIGNS = {
+    "clip": ["video.jpg"],
+    "classes": ["classes.png"],
+    "layout": ["layout.npz"],
+    "conditions": ["json"],
+    "view": ["view.png", "view.jpg"],
+    "lidar": ["lidar.png"],
+    "targets": ["bev.png"],
+}
+
+
+class Samples:
+    """A dataset's scenes by number, each as a Batch of NumPy arrays without the batch axis."""
+
+    def __init__(self, dataset: Dataset, fields: Sequence[str]) -> None:
+        if unknown := [field for field in fields if field not in SIGNS]:
+            raise InputError(f"There is no field {unknown[0]!r}. Give some of {', '.join(SIGNS)}.")
+        if fields and "samples" not in dataset.manifest.seals:
+            raise InputError(
+                f"{dataset.folder}: has no {' or '.join(fields)}, as it was made with clips=false. "
+                "Prepare it with clips."
+            )
+        self.dataset, self.fields = dataset, tuple(fields)
+        self._index = dataset.stack("samples", ShardIndex) if fields else None
+
+    def __reduce__(self) -> tuple[type, tuple[Dataset, tuple[str, ...]]]:
+        return type(self), (self.dataset, self.fields)
+
+    def has(self, field: str, numbers: np.ndarray) -> np.ndarray:
+        assert self._index is not None
+        self._index.check(self.dataset.places["log"][numbers])
+        return self._index.tables.samples["sizes"][
+            numbers[:, None], [MEMBERS.index(name) for name in SIGNS[field]]
+        ].any(axis=1)
+
+    def check(self, numbers: np.ndarray) -> None:
+        """Refuse now what would fail in the middle of an epoch."""
+        for field in self.fields:
+            if lacking := [self.dataset.tokens[number] for number in numbers[~self.has(field, numbers)]]:
+                raise InputError(
+                    f"{self.dataset.folder}: "
+                    f"{len(lacking)} of {len(numbers)} scenes have no {field} ({some_of(lacking)}). "
+                    "Use a model that does not read it, or data that has it."
+                )
+        if self._index is not None and self.dataset.remote is None:
+            for name in np.unique(self._index.tables.samples["shard"][numbers]).astype(str).tolist():
+                with reading(path := self.dataset.folder / FOLDER / name, "a shard", REMEDY):
+                    if (size := path.stat().st_size) != (expected := self.dataset.manifest.shards[name]):
+                        raise ValueError(f"it has {size} bytes, not {expected}")
+
+    def files(self, number: int) -> Read:
+        """A function that gives the bytes of one file of the scene's sample, or none if it has no such file."""
+        assert self._index is not None
+        log, row, _ = self.dataset.places[number].item()
+        sample = self._index[log].samples[row]
+        name = f"{FOLDER}/{sample.shard.decode()}"
+
+        def read(ending: str) -> bytes:
+            column = MEMBERS.index(ending)
+            with reading(self.dataset.folder / name, "a shard", REMEDY), self.dataset.open(name) as shard:
+                shard.seek(sample.offsets[column])
+                content = shard.read(sample.sizes[column])
+                if zlib.crc32(content) != sample.checksums[column]:
+                    raise ValueError(f"{self.dataset.tokens[number]}.{ending} is damaged or cut")
+            return content
+
+        return read
+
+    def __getitem__(self, number: int) -> Batch:
+        scene = self.dataset[number]
+        read = self.files(number) if self.fields else None
+        fields = {field: _DECODERS[field](read) for field in self.fields if read}
+        return Batch(scene.token, ego_history(scene), Future(*logged_future(scene)), **fields)  # type: ignore[arg-type]
+
+
+def _arrays(content: bytes) -> dict[str, Any]:
+    return dict(np.load(io.BytesIO(content)))
+
+
+def _gray(content: bytes) -> Any:
+    return decode_image(content, cv2.IMREAD_GRAYSCALE)
+
+
+def _clip(read: Read) -> Clip:
+    arrays, strip = _arrays(read("clip.npz")), simplejpeg.decode_jpeg(read("video.jpg"))
+    video = strip.reshape(len(arrays["valid"]), -1, *strip.shape[1:])
+    # Where the height is no multiple of JPEG's blocks, a neighbour bleeds into a missing frame.
+    video[~arrays["valid"]] = 0
+    return Clip(video.transpose(0, 3, 1, 2), **arrays)
+
+
+def _classes(read: Read) -> np.ndarray:
+    strip = _gray(read("classes.png"))
+    return strip.reshape(len(np.load(io.BytesIO(read("clip.npz")))["valid"]), -1, strip.shape[1])
+
+
+def _layout(read: Read) -> Layout:
+    arrays = _arrays(read("layout.npz"))
+    for name, stored in arrays.items():
+        if name.startswith("box"):
+            arrays[name] = np.zeros((len(stored), MAX_BOXES, *stored.shape[2:]), stored.dtype)
+            arrays[name][:, : stored.shape[1]] = stored
+        elif name.startswith("road"):
+            arrays[name] = np.zeros((MAX_SEGMENTS, *stored.shape[1:]), stored.dtype)
+            arrays[name][: len(stored)] = stored
+    return Layout(**arrays)
+
+
+def _conditions(read: Read) -> Conditions:
+    about = json.loads(read("json"))
+    numbers: dict[str, Any] = {
+        name: np.array(about[name], np.float32) for name in Conditions._fields if name != "weather"
+    }
+    return Conditions(**numbers | {"weather": np.array(Weather[about["weather"].upper()])})
+
+
+_DECODERS: dict[str, Callable[[Read], Any]] = {
+    "clip": _clip,
+    "classes": _classes,
+    "layout": _layout,
+    "conditions": _conditions,
+    "view": lambda read: decode_image(read("view.png") or read("view.jpg"), cv2.IMREAD_COLOR_RGB).transpose(2, 0, 1),
+    "lidar": lambda read: _gray(read("lidar.png"))[None] / np.float32(MAX_POINTS_PER_PIXEL),
+    "targets": lambda read: Targets(**_arrays(read("agents.npz")), bev=_gray(read("bev.png"))),
+}

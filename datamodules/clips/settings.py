@@ -1,0 +1,74 @@
+"""What `prepare` puts into a sample. conf/prepare.yaml explains each setting."""
+
+from dataclasses import dataclass
+
+from drivegen.datamodules.errors import InputError
+from drivegen.datamodules.sources.footage import CAMERAS
+from drivegen.datamodules.sources.stitching import STITCHES
+
+MAX_BOXES = 256
+MAX_SEGMENTS = 4096
+MAX_JPEG_ROWS = 65_500
+
+
+def _check(name: str, value: object, least: float, most: float, kinds: tuple[type, ...] = (int,)) -> None:
+    if type(value) not in kinds or not least <= value <= most:  # type: ignore[operator]
+        raise InputError(
+            f"{name} is {value!r}. Give a {'number' if float in kinds else 'whole number'} from {least} to {most}."
+        )
+
+
+@dataclass(frozen=True)
+class ClipSettings:
+    frames: int = 17
+    width: int = 128
+    height: int = 128
+    camera: str = "front"
+    quality: int = 95
+
+    def __post_init__(self) -> None:
+        _check("clip.width", self.width, 16, 2048)
+        _check("clip.height", self.height, 16, 2048)
+        _check("clip.frames", self.frames, 1, min(129, MAX_JPEG_ROWS // self.height))
+        _check("clip.quality", self.quality, 1, 100)
+        if self.camera not in CAMERAS:
+            raise InputError(f"clip.camera is {self.camera!r}. Give one of {', '.join(CAMERAS)}.")
+
+
+@dataclass(frozen=True)
+class ViewSettings:
+    width: int = 1024
+    height: int = 256
+    field_of_view_deg: int = 140
+    lossless: bool = True
+
+    def __post_init__(self) -> None:
+        _check("view.width", self.width, 16, 8192)
+        _check("view.height", self.height, 16, 2048)
+        if self.field_of_view_deg not in STITCHES:
+            raise InputError(f"view.field_of_view_deg is {self.field_of_view_deg!r}. Give one of {list(STITCHES)}.")
+
+
+@dataclass(frozen=True)
+class LidarSettings:
+    range_m: float = 32
+    pixels_per_m: float = 4
+
+    def __post_init__(self) -> None:
+        _check("lidar.range_m", self.range_m, 4, 128, (int, float))
+        _check("lidar.pixels_per_m", self.pixels_per_m, 0.5, 8, (int, float))
+        if (self.range_m * self.pixels_per_m) % 1:
+            raise InputError("lidar.range_m times lidar.pixels_per_m is no whole number of pixels. Change one of them.")
+
+    @property
+    def half_pixels(self) -> int:
+        return round(self.range_m * self.pixels_per_m)
+
+
+@dataclass(frozen=True)
+class SampleSettings:
+    """Without `view` or `lidar` they are left out; the targets go with `lidar`, whose grid they share."""
+
+    clip: ClipSettings = ClipSettings()
+    view: ViewSettings | None = ViewSettings()
+    lidar: LidarSettings | None = LidarSettings()
