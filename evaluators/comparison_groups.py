@@ -1,21 +1,18 @@
-"""Which runs are seeds of one thing, and what to call it."""
+"""Which runs are seeds of one thing."""
 
 import json
-import os
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from drivegen.evaluators.comparison_names import Key, Settings, names_of
 from drivegen.evaluators.comparison_runs import Run
 
-type Key = tuple[str, ...]
-type Settings = dict[Key, Any]
-
 # These say where and how fast a run went, at any depth of its config, and not what ran.
-INCIDENTAL = {"out", "device", "threads", "workers", "logger", "resume", "subset", "submission", "team"}
-MAX_KEYS_IN_FULL = 2
+INCIDENTAL = {
+    *("out", "device", "threads", "workers", "logger", "resume", "checkpoint_steps"),
+    *("subset", "submission", "team"),
+}
 
 
 class Group(NamedTuple):
@@ -23,14 +20,21 @@ class Group(NamedTuple):
     runs: list[Run]
 
 
-def group_seeds(runs: Sequence[Run]) -> tuple[list[Group], list[str]]:
-    """Merge runs that record different seeds and otherwise equal settings. Also gives notes for the user."""
+def group_seeds(runs: Sequence[Run], models: dict[str, dict[str, Any]]) -> tuple[list[Group], list[str]]:
+    """Merge runs that record different seeds and otherwise equal settings. Also gives notes for the user.
+
+    `models` are the configs that model= can name, after which groups are named.
+    """
     alike: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
-        alike[json.dumps(sorted(_settings(run).items())) if _seeds(run) else str(run.path)].append(run)
-    merged, notes = [], []
+        alike[json.dumps(sorted(_settings(_configs(run)[0]).items())) if _seeds(run) else str(run.path)].append(run)
+    merged = []
+    notes = [
+        f"the seeds of {run.path} are checkpoints trained with different settings" for run in runs if _is_mixed(run)
+    ]
     for members in alike.values():
-        if len({_seeds(run) for run in members}) == len(members):
+        seeds = [seed for run in members for seed in _seeds(run)]
+        if len(members) == 1 or len(set(seeds)) == len(seeds):
             merged.append(members)
         else:
             # Two checkpoints of one training, or a rerun after a change of code.
@@ -39,7 +43,12 @@ def group_seeds(runs: Sequence[Run]) -> tuple[list[Group], list[str]]:
                 f"{', '.join(str(run.path) for run in members)} have equal settings but repeat a seed, "
                 "so they are kept apart; results={name: [paths]} groups them by hand"
             )
-    return [Group(*pair) for pair in zip(_names([members[0] for members in merged]), merged, strict=True)], notes
+    names = names_of(
+        [{} if _is_mixed(first) else _settings(_configs(first)[0]) for first, *_ in merged],
+        [first.path for first, *_ in merged],
+        {name: dict(_flat(model)) for name, model in models.items()},
+    )
+    return [Group(*pair) for pair in zip(names, merged, strict=True)], notes
 
 
 def _flat(config: dict[str, Any], above: Key = ()) -> Iterator[tuple[Key, Any]]:
@@ -52,78 +61,31 @@ def _flat(config: dict[str, Any], above: Key = ()) -> Iterator[tuple[Key, Any]]:
             yield (*above, name), value
 
 
-def _seeds(run: Run) -> tuple[tuple[Key, str], ...]:
-    return tuple((key, str(value)) for key, value in _flat(run.config) if key[-1] == "seed" and value is not None)
+def _configs(run: Run) -> list[dict[str, Any]]:
+    """One for each checkpoint that was evaluated."""
+    trained = run.config.get("trained")
+    return [run.config | {"trained": each} for each in trained] if trained and type(trained) is list else [run.config]
 
 
-def _settings(run: Run) -> Settings:
-    settings = {key: value for key, value in _flat(run.config) if key[-1] != "seed"}
+def _training_seed(config: dict[str, Any]) -> Any:
+    """None for an official checkpoint, and where none was evaluated."""
+    return trained.get("seed") if isinstance(trained := config.get("trained"), dict) else None
+
+
+def _seeds(run: Run) -> list[str]:
+    """Empty unless the run is known to hold seeds of one thing."""
+    configs = _configs(run)
+    seeds = [config.get("seed") if _training_seed(config) is None else _training_seed(config) for config in configs]
+    return [] if None in seeds or _is_mixed(run) else [str(seed) for seed in seeds]
+
+
+def _is_mixed(run: Run) -> bool:
+    return any(_settings(config) != _settings(_configs(run)[0]) for config in _configs(run))
+
+
+def _settings(config: dict[str, Any]) -> Settings:
+    settings = {key: value for key, value in _flat(config) if key[-1] != "seed" and value is not None}
     # Without its training config, only its path says what a checkpoint is.
-    if any(isinstance(value, dict) and {"seed", "model"} <= value.keys() for value in run.config.values()):
+    if _training_seed(config) is not None:
         settings.pop(("checkpoint",), None)
-    return {key: value for key, value in settings.items() if value is not None}
-
-
-def _names(runs: list[Run]) -> list[str]:
-    """What ran; then, among equals, the settings that differ; then, if need be, where the result is."""
-    settings, places = [_settings(run) for run in runs], _short_paths([run.path for run in runs])
-    choices = zip(map(_model_name, settings), _file_names(settings), places, strict=True)
-    names = [model or file or place for model, file, place in choices]
-    for equals in _repeats(names):
-        for number, words in zip(equals, _differences([settings[number] for number in equals]), strict=True):
-            names[number] = " ".join([names[number], *words])
-    for equals in _repeats(names):
-        for number in equals:
-            # Only its whole path tells a folder `a` from a file `a.csv`.
-            place = places[number] if places.count(places[number]) == 1 else runs[number].path
-            names[number] += f" ({place})"
-    return names
-
-
-def _repeats(names: list[str]) -> list[list[int]]:
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    return [[number for number, other in enumerate(names) if other == name] for name in repeated]
-
-
-def _model_name(settings: Settings) -> str | None:
-    for ending in ("model", "name"), ("model", "_target_"):
-        for key, value in settings.items():
-            if key[-2:] == ending:
-                return str(value) if key[-1] == "name" else str(value).rpartition(".")[2]
-    return None
-
-
-def _file_names(settings: list[Settings]) -> list[str | None]:
-    """The checkpoint or the file of plans that each run was given."""
-    files = [each.get(("checkpoint",)) or each.get(("plans",)) for each in settings]
-    names = iter(_short_paths([Path(str(file)) for file in files if file]))
-    return [next(names) if file else None for file in files]
-
-
-def _differences(settings: list[Settings]) -> list[list[str]]:
-    """`key=value` for the keys that differ. Where many do, as in ablations, only where a run is unusual."""
-    every_key = dict.fromkeys(key for each in settings for key in each)
-    values = {key: [_text(each.get(key)) for each in settings] for key in every_key}
-    values = {key: texts for key, texts in values.items() if len(set(texts)) > 1}
-    last_names = Counter(key[-1] for key in values)
-    words: list[list[str]] = [[] for _ in settings]
-    for key, texts in values.items():
-        if key[-1] in ("checkpoint", "plans") or key[-1].endswith("data"):
-            texts = _short_paths([Path(text) for text in texts])
-        usual = Counter(texts).most_common(1)[0][0] if len(values) > MAX_KEYS_IN_FULL else None
-        for each, text in zip(words, texts, strict=True):
-            if text != usual:
-                each.append(f"{key[-1] if last_names[key[-1]] == 1 else '.'.join(key)}={text}")
-    return words
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
-
-
-def _short_paths(paths: list[Path]) -> list[str]:
-    """Each path without the folders that all share. A sweep's job keeps its parent, for a number is no name."""
-    whole = [Path(os.path.normpath(path.absolute())) for path in paths]
-    folders = [path.parent.parent if path.name.isdigit() else path.parent for path in whole]
-    shared = os.path.commonpath(folders or [Path()])
-    return [re.sub(r"\.(csv|npz|pkl|ckpt)$", "", str(path.relative_to(shared))) for path in whole]
+    return settings

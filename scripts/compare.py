@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.folders import output_folder
@@ -13,6 +13,7 @@ from drivegen.evaluators.comparison_groups import Group, group_seeds
 from drivegen.evaluators.comparison_runs import Run, find_runs, read_run
 from drivegen.evaluators.comparison_tables import show
 from drivegen.scripts.application import path_of, settings_of
+from drivegen.scripts.help import CONF
 
 
 def run(config: DictConfig) -> None:
@@ -35,8 +36,20 @@ def _groups(results: Any) -> tuple[list[Group], list[str]]:
         groups = [Group(name, runs) for name, (runs, _) in named.items()]
         return groups, [note for _, notes in named.values() for note in notes]
     runs, notes = _runs(results)
-    groups, more_notes = group_seeds(runs)
+    groups, more_notes = group_seeds(runs, _models())
     return groups, notes + more_notes
+
+
+def _models() -> dict[str, dict[str, Any]]:
+    """Each choice of model=. Composing them all with Hydra would take longer than the comparison."""
+    files = {path.name.removesuffix(".yaml"): path for path in (CONF / "model").iterdir() if path.is_file()}
+
+    def composed(name: str) -> Any:
+        own = OmegaConf.create(files[name].read_text())
+        assert isinstance(own, DictConfig)
+        return OmegaConf.merge(*(composed(base) for base in own.pop("defaults", []) if str(base) in files), own)
+
+    return {name: OmegaConf.to_container(composed(name)) for name in sorted(files)}  # type: ignore[misc]
 
 
 def _runs(given: Any) -> tuple[list[Run], list[str]]:

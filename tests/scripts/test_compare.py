@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hydra import compose, initialize_config_module
 from markdown_it import MarkdownIt
+from omegaconf import OmegaConf
 from scipy import stats
 
 GATES = ["no_at_fault_collisions", "drivable_area_compliance"]
@@ -127,12 +129,18 @@ def test_a_sweep_is_grouped_by_seed_and_a_failed_job_is_named(compared):
             {"ltf": 1, "ltf a=0": 1, "ltf b=0": 1, "ltf c=0": 1},
         ),
         ([training("ltf", 0)] * 2, {"ltf (S/0)": 1, "ltf (S/1)": 1}),
-        ([{"checkpoint": f"{seed}/best.ckpt", "training": training("ltf", seed)} for seed in (0, 1)], {"ltf": 2}),
+        ([{"checkpoint": f"{seed}/best.ckpt", "trained": training("ltf", seed)} for seed in (0, 1)], {"ltf": 2}),
         (
-            [{"data": data, "training": training("ltf", seed)} for seed, data in enumerate(["d/dry", "d/rain"])],
+            [{"data": data, "trained": training("ltf", seed)} for seed, data in enumerate(["d/dry", "d/rain"])],
             {"ltf data=dry": 1, "ltf data=rain": 1},
         ),
         ([{"checkpoint": "a.ckpt", "seed": 0}, {"checkpoint": "b.ckpt", "seed": 1}], {"a": 1, "b": 1}),
+        ([{"seed": seed, "trained": training("ltf", 0)} for seed in (0, 1)], {"ltf (S/0)": 1, "ltf (S/1)": 1}),
+        ([{"trained": [training("ltf", 0), training("ltf", 1)]}, {"trained": training("ltf", 2)}], {"ltf": 2}),
+        (
+            [{"trained": [training("ltf", 0), training("mlp", 1)]}, {"trained": training("ltf", 2)}],
+            {"S/0": 1, "ltf": 1},
+        ),
         ([{"plans": "a/plans.npz"}, {"plans": "b/plans.npz"}], {"a/plans": 1, "b/plans": 1}),
         ([{"plans": "plans.npz"}] * 2, {"plans (S/0)": 1, "plans (S/1)": 1}),
         ([None, None], {"S/0": 1, "S/1": 1}),
@@ -142,6 +150,16 @@ def test_only_seeds_of_one_thing_are_merged(compared, configs, expected):
     for job, config in enumerate(configs):
         result(f"S/{job}", config=config)
     assert seed_counts(compared("results=S")) == expected
+
+
+def test_groups_are_named_as_model_names_them(compared):
+    choices = {"ltf_small": [], "transfuser": [], "transfuser bev_weight=0": ["model.bev_weight=0"], "ego_mlp": []}
+    with initialize_config_module("drivegen.conf"):
+        for job, (name, changes) in enumerate(choices.items()):
+            model = compose(overrides=[f"+model={name.split()[0]}", *changes]).model
+            result(f"S/{job}", config={"model": OmegaConf.to_container(model), "seed": job})
+    names = ["ltf_small", "transfuser bev_weight=10", "transfuser bev_weight=0", "ego_mlp"]
+    assert list(compared("results=S")["groups"]) == names
 
 
 def test_other_scenes_are_compared_only_when_asked(compared, refusal):
