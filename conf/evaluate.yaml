@@ -1,8 +1,23 @@
 defaults:
   - command
-  - model: ???
+  - model: null
+  - evaluator: default
+  - trainer: inference
+  - logger: null
   - _self_
+  - experiment: null
 
 data: ???  # a folder made by `drivegen prepare`
+checkpoint: null  # ours or NAVSIM's, in place of model= or as its weights; [a,b,c] for several seeds
 subset: false  # true leaves out scenes that cannot be scored
+submission: false  # true also writes submission.pkl, for which `team` must be filled in
+team:
+  team_name: null
+  authors: null
+  email: null
+  institution: null
+  country: null
+seed: 0  # for a planner that samples
+batch_size: null  # null is 8 for a planner with sensors on the CPU, and otherwise 64
+workers: 0  # loading processes
 threads: null  # for scoring on the CPU; null is one a core

@@ -3,8 +3,8 @@
 import csv
 import json
 import platform
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -32,6 +32,7 @@ class Results:
     scores: np.ndarray  # [seeds, scenes, columns]
     valid: np.ndarray  # [seeds, scenes]
     notes: Sequence[str] = ()
+    measures: Mapping[str, np.ndarray] = field(default_factory=dict)  # besides PDMS: [seeds, scenes], NaN if unknown
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -53,6 +54,7 @@ class Results:
             **by_column(over_seeds.mean(axis=0)),
             "interval": None if interval is None else by_column(interval),
             "seeds": [by_column(seed.mean(axis=0)) for seed in self.scores],
+            "measures": {name: known_mean(values) for name, values in self.measures.items()},
             "scenes": len(self.tokens),
             "dataset_scenes": len(self.dataset),
             "subset": is_subset,
@@ -68,6 +70,11 @@ class Results:
             # A spreadsheet would run a name that starts with a sign.
             names = [name if name[:1].isalnum() else f"'{name}" for name in drives]
             csv.writer(file, lineterminator="\n").writerows([("token", "drive"), *zip(self.tokens, names, strict=True)])
+        if self.measures:
+            with (folder / "measures.csv").open("w", newline="") as file:
+                columns = [values.mean(axis=0).tolist() for values in self.measures.values()]
+                rows = [("token", *self.measures), *zip(self.tokens, *columns, strict=True)]
+                csv.writer(file, lineterminator="\n").writerows(rows)
         if len(self.scores) > 1:
             for seed, (scores, valid) in enumerate(zip(self.scores, self.valid, strict=True)):
                 self._save_scores(folder / f"scores_seed{seed}.csv", scores, valid)
@@ -92,6 +99,8 @@ class Results:
         # Wide enough that no number is ever cut short.
         console = Console(markup=False, highlight=False, width=80 + 12 * len(seeds))
         console.print(f"PDMS v{METRIC_VERSION} on {summary['scenes']} scenes of {summary['drives']} drives", table)
+        if measures := describe(summary["measures"]):
+            console.print(measures, soft_wrap=True)
         for note in summary["notes"]:
             console.print(f"Note: {note}", soft_wrap=True)
 
@@ -100,6 +109,15 @@ class Results:
             writer = csv.writer(file, lineterminator="\n")
             writer.writerow(["token", "valid", *COLUMNS])
             writer.writerows(zip(self.tokens, valid.tolist(), *scores.T.tolist(), strict=True))
+
+
+def known_mean(values: np.ndarray) -> float | None:
+    known = values[np.isfinite(values)]
+    return float(known.mean(dtype=np.float64)) if len(known) else None
+
+
+def describe(means: Mapping[str, float | None]) -> str:
+    return ", ".join(f"{name} {mean:.4f}" for name, mean in means.items() if mean is not None)
 
 
 def scorable_tokens(scorer: PDMScorer, subset: bool) -> list[str]:

@@ -1,34 +1,102 @@
 """`drivegen evaluate`: a planner's plans on a dataset, and their PDM score."""
 
-import itertools
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
-from omegaconf import DictConfig
+from omegaconf import DictConfig, ListConfig
 
+from drivegen.datamodules.clips.loading import scene_loader
+from drivegen.datamodules.dataset import Dataset
+from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.folders import output_folder
 from drivegen.datamodules.progress import with_progress
-from drivegen.datamodules.scene.planner import EgoHistory, Observation, ego_history
-from drivegen.evaluators.pdms.scorer import PDMScorer
-from drivegen.evaluators.plans import Plans, save_plans
-from drivegen.evaluators.results import SUMMARY, scorable_tokens, score_runs
+from drivegen.datamodules.scene.planner import Planner
+from drivegen.evaluators.evaluation import Evaluation
+from drivegen.evaluators.pdms.scorer import UNSCORABLE, PDMScorer
+from drivegen.evaluators.plans import MAX_SEEDS, Plans, save_plans
+from drivegen.evaluators.results import SUMMARY, describe, scorable_tokens
+from drivegen.evaluators.submission import save_submission, team_fields
+from drivegen.models.checkpoints import read_checkpoint
+from drivegen.models.planners.learned import LearnedPlanner
 from drivegen.scripts.application import build, path_of, settings_of
+from drivegen.scripts.loggers import log_evaluations, name_run, open_logger
+from drivegen.scripts.planners import find_own_code, make_planner
+from drivegen.scripts.ranks import is_first_rank, make_trainer, on_ranks
+
+# Pictures go through a CPU's cache best a few at a time; without pictures, a batch's overhead is all there is.
+BATCH_WITH_SENSORS_ON_CPU, BATCH_OTHERWISE = 8, 64
 
 
 def run(config: DictConfig) -> None:
-    out = path_of(config.out)
-    scorer = PDMScorer(path_of(config.data), config.device, config.threads)
-    with output_folder(out, SUMMARY) as folder:
-        planner, tokens, poses = build(config.model), scorable_tokens(scorer, config.subset), []
-        batches = list(itertools.batched(tokens, 64))
-        for batch in with_progress(batches, "Planning", len(batches)):
-            scenes = [scorer.dataset[number] for number in scorer.dataset.numbers_of(batch)]
-            fields = zip(*(ego_history(scene) for scene in scenes), strict=True)
-            ego = EgoHistory(*(torch.from_numpy(np.stack(field)) for field in fields))
-            poses.append(np.asarray(planner.plan(Observation(batch, ego, scenes=scenes))))
-        plans = Plans(tokens, np.concatenate(poses))
-        save_plans(folder / "plans.npz", plans)
-        results = score_runs(scorer, [plans], config.subset, out)
-        results.save(folder, settings_of(config))
-    results.show()
-    print(f"Wrote {out}")
+    if config.get("model") is None and not config.checkpoint:
+        raise InputError("model= or checkpoint= must be given. See `drivegen evaluate --help`.")
+    if config.submission:
+        team_fields(dict(config.team))
+    find_own_code()
+    name_run(config)
+    out, tokens = path_of(config.out), _tokens_to_plan(config)
+    with output_folder(out, SUMMARY) if is_first_rank() else nullcontext(out) as folder:
+        on_ranks(_evaluate, config, tokens, folder)
+    if is_first_rank():
+        print(f"Wrote {out}")
+
+
+def evaluate_planner(planner: Planner, config: DictConfig, dataset: Dataset, tokens: list[str]) -> Evaluation:
+    trainer = make_trainer(config, logger=False, enable_progress_bar=False)
+    evaluator = build(config.evaluator, _partial_=True)(planner, [dataset])
+    if isinstance(planner, LearnedPlanner):
+        planner.eval().check_dataset(dataset)
+        planner.freeze_for_planning(trainer.strategy.root_device, trainer.precision)
+    usual = BATCH_WITH_SENSORS_ON_CPU if evaluator.sensors and config.device == "cpu" else BATCH_OTHERWISE
+    batch_size = config.batch_size or usual
+    loader = scene_loader(dataset, evaluator.sensors, batch_size, config.workers, tokens)
+    steps = -(-len(tokens) // (batch_size * trainer.world_size))
+    torch.manual_seed(config.seed + trainer.global_rank)
+    # As an iterator, for Lightning refuses a loader that says it has nothing for this rank.
+    batches = with_progress(loader, "Planning", steps) if is_first_rank() else iter(loader)
+    trainer.test(evaluator, batches, verbose=False)
+    return evaluator.evaluations[0]
+
+
+def _tokens_to_plan(config: DictConfig) -> list[str]:
+    """A submission needs every scene, and a dataset with nothing to score is still worth its plans."""
+    scorer = PDMScorer(path_of(config.data))
+    if config.submission or not scorer.can_score(scorer.dataset.tokens).any():
+        return scorer.dataset.tokens
+    return scorable_tokens(scorer, config.subset)
+
+
+def _evaluate(config: DictConfig, tokens: list[str], folder: Path) -> None:
+    paths = config.checkpoint if isinstance(config.checkpoint, ListConfig) else [config.checkpoint]
+    # All are read first, so that a bad one is not found after the others have run.
+    checkpoints = [read_checkpoint(str(path)) for path in paths if path is not None]
+    dataset, record = Dataset(path_of(config.data)), settings_of(config)
+    if len(checkpoints) == 1:
+        record["trained"] = checkpoints[0].config
+    elif checkpoints:
+        record["trained"] = [checkpoint.config for checkpoint in checkpoints]
+    planners = (make_planner(config.get("model"), each) for each in checkpoints or [None])  # type: ignore[list-item]
+    evaluation = Evaluation.of_seeds([evaluate_planner(planner, config, dataset, tokens) for planner in planners])
+    if is_first_rank():
+        _save(evaluation, config, record, folder)
+        with open_logger(config, folder, record) as logger:
+            log_evaluations(logger, "test", [evaluation], step=0)
+
+
+def _save(evaluation: Evaluation, config: DictConfig, record: dict[str, Any], folder: Path) -> None:
+    plans, dataset = evaluation.plans, evaluation.dataset
+    if plans.shape[1] > MAX_SEEDS:
+        raise InputError(f"There are {plans.shape[1]} plans a scene. Give at most {MAX_SEEDS} seeds and samples.")
+    save_plans(folder / "plans.npz", Plans(evaluation.tokens, plans[:, 0] if plans.shape[1] == 1 else plans))
+    if config.submission:
+        save_submission(folder / "submission.pkl", evaluation.runs, dict(config.team))
+    if results := evaluation.results():
+        results.save(folder, record)
+        results.show()
+        return
+    print(f"Planned {len(plans)} scenes. {describe(evaluation.means)}".strip())
+    if "score" in evaluation.values:
+        cause = "can be scored" if dataset.manifest.maps else "can be scored, as it has no map"
+        print(f"Note: there is no PDMS: no scene of {dataset.folder} {cause}. {UNSCORABLE}")

@@ -1,0 +1,1 @@
+_target_: drivegen.evaluators.metrics.Displacement

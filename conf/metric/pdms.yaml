@@ -1,0 +1,2 @@
+_target_: drivegen.evaluators.metrics.PDMS
+threads: ${threads}

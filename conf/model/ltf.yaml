@@ -1,0 +1,5 @@
+defaults:
+  - transfuser
+  - _self_
+
+latent: true  # the other settings are model=transfuser's

@@ -1,0 +1,5 @@
+defaults:
+  - transfuser_small
+  - _self_
+
+latent: true  # the other settings are model=transfuser_small's

@@ -1,0 +1,88 @@
+"""What the evaluator measures on each batch. conf/metric has a file for each.
+
+Shape letters: B scenes, K plans a scene, P poses.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from drivegen.datamodules.clips.batch import Batch
+from drivegen.datamodules.dataset import Dataset
+from drivegen.datamodules.errors import InputError, some_of
+from drivegen.datamodules.scene.log import FRAME_S
+from drivegen.evaluators.bpt import SIGNIFICANCE, behavior_permutation_test
+from drivegen.evaluators.displacement import average_displacement_error, final_displacement_error
+from drivegen.evaluators.pdms.scorer import COLUMNS, PDMScorer
+from drivegen.evaluators.plans import load_plans
+
+type PlanSets = Float[Tensor, "B K P 3"]
+
+
+class Metric(Protocol):
+    def __call__(self, plans: PlanSets, batch: Batch, dataset: Dataset) -> Mapping[str, Float[Tensor, "B K"]]:
+        """Values by name, NaN where there is none."""
+
+
+class PDMS:
+    """The PDM score and its subscores. Plans on a GPU are scored there if the cuda extra is installed."""
+
+    def __init__(self, threads: int | None = None) -> None:
+        self.threads = threads
+        self._scorers: dict[tuple[Path, str], PDMScorer] = {}
+
+    def __call__(self, plans: PlanSets, batch: Batch, dataset: Dataset) -> dict[str, Tensor]:
+        device = str(plans.device) if plans.is_cuda and find_spec("numba_cuda") else "cpu"
+        if (key := (dataset.folder, device)) not in self._scorers:
+            self._scorers[key] = PDMScorer(dataset, device, self.threads)
+        scorer = self._scorers[key]
+        values = plans.new_full((len(COLUMNS), *plans.shape[:2]), torch.nan, dtype=torch.float64)
+        if rows := np.flatnonzero(scorer.can_score(batch.tokens)).tolist():
+            values[:, rows] = torch.stack(scorer(plans[rows], [batch.tokens[row] for row in rows])[: len(COLUMNS)])
+        return dict(zip(COLUMNS, values, strict=True))
+
+
+class Displacement:
+    """ADE and FDE in metres over the plans' own horizon, where the log goes on that long."""
+
+    def __call__(self, plans: PlanSets, batch: Batch, dataset: Dataset) -> dict[str, Tensor]:
+        plans = _at_2_hz(plans)
+        is_logged = batch.future.valid[:, : plans.shape[2]].all(dim=1, keepdim=True)
+        errors = {"ade": average_displacement_error, "fde": final_displacement_error}
+        return {
+            f"{name}_{plans.shape[2] * FRAME_S:g}s": error(plans, batch.future.poses).where(is_logged, torch.nan)
+            for name, error in errors.items()
+        }
+
+
+@dataclass
+class BPT:
+    """Tests each scene's sampled plans against those of `reference`, a file of plans from the real video."""
+
+    reference: str
+    permutations: int = 1000
+    statistic: str = "chamfer"
+
+    def __post_init__(self) -> None:
+        runs = load_plans(Path(self.reference).expanduser())
+        self._by_token = [dict(zip(run.tokens, run.poses, strict=True)) for run in runs]
+
+    def __call__(self, plans: PlanSets, batch: Batch, dataset: Dataset) -> dict[str, Tensor]:
+        if missing := [token for token in batch.tokens if any(token not in run for run in self._by_token)]:
+            raise InputError(f"{self.reference}: has no plans for {some_of(missing)}. Give plans of the same scenes.")
+        real = torch.tensor(np.array([[run[token] for run in self._by_token] for token in batch.tokens]))
+        real, sampled = _at_2_hz(real.to(plans.device))[..., :2], _at_2_hz(plans)[..., :2]
+        p_values = behavior_permutation_test(real, sampled, self.permutations, statistic=self.statistic).p_values
+        p_values = p_values[:, None].expand(plans.shape[:2])
+        return {"bpt_p_value": p_values, "bpt_fail_to_reject": (p_values >= SIGNIFICANCE).double()}
+
+
+def _at_2_hz(plans: PlanSets) -> PlanSets:
+    return plans[:, :, 4::5] if plans.shape[2] in (40, 50) else plans

@@ -1,0 +1,77 @@
+"""Checkpoints, ours and NAVSIM's. Loading one runs no code from it and fetches nothing."""
+
+import pickle
+import pkgutil
+import zipfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from lightning import LightningModule
+from torch import Tensor, nn
+
+from drivegen.datamodules.errors import InputError, reading, some_of
+from drivegen.models.planners.official import from_official
+
+FORMAT = "drivegen-checkpoint"
+FORMAT_VERSION = 1
+TRUSTED_PACKAGE = "drivegen.models."
+REMEDY = "Give a whole checkpoint from `drivegen train`, or NAVSIM's TransFuser, LTF or Ego Status MLP."
+
+
+class Checkpoint(NamedTuple):
+    path: Path
+    config: dict[str, Any]  # the run's settings; of an official checkpoint, only `model`
+    weights: dict[str, Tensor]
+
+    def build(self) -> LightningModule:
+        """The model that the checkpoint describes, with its weights, in evaluation mode."""
+        with reading(self.path, "a checkpoint", REMEDY):
+            settings = dict(self.config["model"])
+            target = settings.pop("_target_")
+            # The name alone is not enough: drivegen.models.checkpoints.torch.load starts well too.
+            kind = pkgutil.resolve_name(target) if target.startswith(TRUSTED_PACKAGE) else None
+            is_ours = isinstance(kind, type) and kind.__module__.startswith(TRUSTED_PACKAGE)
+            if not (is_ours and isinstance(kind, type) and issubclass(kind, LightningModule)):
+                raise InputError(
+                    f"{self.path}: holds a {target}, and a checkpoint may only build drivegen's own models. "
+                    "If the model is yours, name its config with model= as well."
+                )
+            return self.load_into(kind(**settings))
+
+    def load_into[Model: nn.Module](self, model: Model) -> Model:
+        ours, theirs = (
+            {name: each.shape for name, each in state.items()} for state in (model.state_dict(), self.weights)
+        )
+        if odd := sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name)):
+            raise InputError(
+                f"{self.path}: {len(odd)} tensors are missing, extra or of another shape for a {type(model).__name__} "
+                f"({some_of(odd)}). Give a checkpoint of this model."
+            )
+        model.load_state_dict(self.weights)
+        return model.eval()
+
+
+def header(config: dict[str, Any]) -> dict[str, Any]:
+    """What a Lightning checkpoint needs besides to be one of ours."""
+    return {"format": FORMAT, "format_version": FORMAT_VERSION, "config": config}
+
+
+def read_checkpoint(path: str | Path) -> Checkpoint:
+    path = Path(path).expanduser()
+    with reading(path, "a checkpoint", REMEDY):
+        try:
+            content = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        except pickle.UnpicklingError:
+            raise ValueError("it holds more than tensors and plain values") from None
+        except (RuntimeError, EOFError, IndexError, KeyError):
+            raise ValueError("it is cut short, or not a PyTorch file") from None
+        weights = content.get("state_dict", content) if isinstance(content, dict) else None
+        if not (isinstance(weights, dict) and all(isinstance(tensor, Tensor) for tensor in weights.values())):
+            raise ValueError("it has no state_dict of tensors")
+        if content.get("format") != FORMAT:
+            model, weights = from_official(weights)
+            return Checkpoint(path, {"model": model}, weights)
+        if (version := content["format_version"]) > FORMAT_VERSION:
+            raise InputError(f"{path}: has format version {version}, newer than {FORMAT_VERSION}. Upgrade drivegen.")
+        return Checkpoint(path, dict(content["config"]), weights)

@@ -1,0 +1,1 @@
+"""TransFuser, and LTF, which is TransFuser with a learned latent in place of LiDAR."""

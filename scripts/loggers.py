@@ -1,0 +1,95 @@
+"""Where a run's curves go, and for Weights & Biases also its tables and pictures."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from lightning.pytorch.loggers import Logger, WandbLogger
+from omegaconf import DictConfig
+
+from drivegen.evaluators.evaluation import Evaluation
+from drivegen.evaluators.pdms.scorer import COLUMNS, PDMScorer
+from drivegen.scripts.application import build, path_of
+from drivegen.scripts.ranks import is_first_rank
+
+WORST_SCENES = 8
+
+
+def is_sweep() -> bool:
+    return HydraConfig.get().mode == RunMode.MULTIRUN
+
+
+def name_run(config: DictConfig) -> None:
+    """Name the run after its folder, and group a sweep's runs under the sweep's."""
+    out, logger = path_of(config.out).absolute(), config.get("logger") or {}
+    if "group" in logger:
+        logger["name"] = logger["name"] or (f"{out.parent.name}/{out.name}" if is_sweep() else out.name)
+        logger["group"] = logger["group"] or (out.parent.name if is_sweep() else None)
+
+
+@contextmanager
+def open_logger(config: DictConfig, folder: Path, record: dict[str, Any]) -> Iterator[Logger | None]:
+    if config.get("logger") is None or not is_first_rank():
+        yield None
+        return
+    logger = build(config.logger, save_dir=str(folder), **_wandb_options(config.logger, folder))
+    if not isinstance(logger, WandbLogger):
+        yield logger
+        return
+    logger.log_hyperparams(record)
+    exit_code = 1
+    try:
+        yield logger
+        exit_code = 0
+    finally:
+        # Or a sweep's next job would write into this run.
+        logger.experiment.finish(exit_code)
+
+
+def log_evaluations(logger: Logger | None, prefix: str, evaluations: Sequence[Evaluation], step: int) -> None:
+    """The means; and to W&B, a table of them by dataset and pictures of the worst scenes."""
+    if logger is None:
+        return
+    for number, evaluation in enumerate(evaluations):
+        name = f"{prefix}{number or ''}"
+        logger.log_metrics({f"{name}/{key}": mean for key, mean in evaluation.means.items()}, step)
+        if isinstance(logger, WandbLogger) and "score" in evaluation.means:
+            pictures, captions = zip(*_worst_scenes(evaluation), strict=True)
+            logger.log_image(f"{name}/worst_scenes", list(pictures), step, caption=list(captions))
+    if isinstance(logger, WandbLogger):
+        names = list(dict.fromkeys(name for each in evaluations for name in each.means))
+        rows = [[each.dataset.folder.name, len(each.tokens), *map(each.means.get, names)] for each in evaluations]
+        logger.log_table(f"{prefix}/subscores", ["dataset", "scenes", *names], rows, step=step)
+    logger.save()
+
+
+def _wandb_options(logger: DictConfig, folder: Path) -> dict[str, Any]:
+    if not logger._target_.endswith("WandbLogger"):
+        return {}
+    if logger.offline:
+        # Its crash reports would leave the machine even then.
+        os.environ["WANDB_ERROR_REPORTING"] = "false"
+        return {"offline": False, "mode": "offline", "resume": None}
+    # A resumed run continues its curves.
+    if not (path := folder / ".wandb_id").exists():
+        path.write_text(os.urandom(8).hex())
+    return {"id": path.read_text()}
+
+
+def _worst_scenes(evaluation: Evaluation) -> Iterator[tuple[np.ndarray, str]]:
+    from drivegen.datamodules.rendering.birds_eye import draw_scene
+
+    dataset, scores = evaluation.dataset, evaluation.values["score"]
+    scorer, lowest = PDMScorer(dataset), scores.min(axis=1)
+    for row in np.argsort(lowest)[: min(WORST_SCENES, np.isfinite(lowest).sum())]:
+        token, seed = evaluation.tokens[row], scores[row].argmin()
+        plan = evaluation.plans[row, seed]
+        hit_track = str(scorer.explain(plan[None], [token]).collision_track[0])
+        faults = [f"{name} {value:.2f}" for name in COLUMNS if (value := evaluation.values[name][row, seed]) < 1]
+        scene = dataset[dataset.numbers_of([token])[0]]
+        yield draw_scene(scene, plan if np.isfinite(plan).all() else None, hit_track), ", ".join([token, *faults])

@@ -1,0 +1,31 @@
+"""The planner that a command's settings name."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+from torch import nn
+
+from drivegen.datamodules.errors import InputError
+from drivegen.models.checkpoints import Checkpoint
+from drivegen.scripts.application import build
+
+
+def find_own_code() -> None:
+    """Let `_target_` name a module in a --config-dir or in the working folder, after all that is installed."""
+    folders = [source.path for source in HydraConfig.get().runtime.config_sources if source.schema == "file"]
+    sys.path += [folder for folder in (*folders, str(Path.cwd())) if folder not in sys.path]
+
+
+def make_planner(model: DictConfig | None, checkpoint: Checkpoint | None) -> Any:
+    """With both, the model is the config's and the weights are the checkpoint's."""
+    if checkpoint is None:
+        assert model is not None
+        return build(model)
+    if model is None:
+        return checkpoint.build()
+    if not isinstance(planner := build(model), nn.Module):
+        raise InputError(f"{type(planner).__name__} has no weights for {checkpoint.path}. Leave out one of the two.")
+    return checkpoint.load_into(planner)

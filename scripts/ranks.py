@@ -1,0 +1,96 @@
+"""Runs a command's work on each of its devices, and makes their Lightning trainers.
+
+Lightning's own launcher would run the whole command line again in each process, and with it a whole sweep.
+"""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from multiprocessing.queues import SimpleQueue
+from typing import Any
+
+import torch
+from lightning import Trainer
+from lightning.fabric.plugins.environments import LightningEnvironment, SLURMEnvironment
+from lightning.fabric.utilities.warnings import PossibleUserWarning
+from omegaconf import DictConfig, OmegaConf
+
+from drivegen.datamodules.errors import InputError
+from drivegen.scripts.application import build, settings_of
+
+type Work = Callable[..., None]
+
+
+def on_ranks(work: Work, config: DictConfig, *arguments: Any) -> None:
+    """Call `work(config, *arguments)` once a device. Under torchrun or srun, this process is one rank already."""
+    count = _device_count(config)
+    if count == 1 or _is_launched():
+        work(config, *arguments)
+        return
+    refusals = torch.multiprocessing.get_context("spawn").SimpleQueue()
+    shared = LightningEnvironment().main_port, count, refusals, work, settings_of(config), arguments
+    try:
+        torch.multiprocessing.spawn(_run_rank, shared, count)
+    except (torch.multiprocessing.ProcessExitedException, torch.multiprocessing.ProcessRaisedException):
+        if refusals.empty():
+            raise
+        raise InputError(refusals.get()) from None
+
+
+def is_first_rank() -> bool:
+    """Before there is a trainer to ask."""
+    return os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0")) == "0"
+
+
+def make_trainer(config: DictConfig, **arguments: Any) -> Trainer:
+    _quieten_lightning()
+    accelerator, _, index = config.device.partition(":")
+    count = _device_count(config)
+    if index and count == 1:
+        arguments["devices"] = [int(index)]
+    if not _is_launched():
+        arguments["plugins"] = [LightningEnvironment()]
+    fixed = {"enable_checkpointing": False, "enable_model_summary": False, "use_distributed_sampler": False}
+    return build(config.trainer, _partial_=True)(accelerator=accelerator, **fixed, **arguments)
+
+
+def _device_count(config: DictConfig) -> int:
+    count, (accelerator, _, index) = config.trainer.devices, str(config.device).partition(":")
+    if not (type(count) is int and count >= 1):
+        raise InputError(f"trainer.devices is {count!r}. Give a whole number from 1.")
+    if config.device != "cpu" and not (accelerator == "cuda" and (not index or (index.isdigit() and count == 1))):
+        raise InputError(f"device is {config.device!r}. Give cpu, cuda or, with trainer.devices=1, cuda:N.")
+    if accelerator == "cuda" and int(index or 0) + count > (visible := torch.cuda.device_count()):
+        raise InputError(
+            f"device={config.device} and trainer.devices={count} were asked for, but {visible} CUDA GPUs are visible. "
+            "Ask for fewer, or use device=cpu."
+        )
+    return count
+
+
+def _is_launched() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ or (SLURMEnvironment.detect() and SLURMEnvironment().world_size() > 1)
+
+
+def _run_rank(
+    rank: int, port: int, count: int, refusals: SimpleQueue[str], work: Work, settings: dict[str, Any], arguments: Any
+) -> None:
+    # With LOCAL_RANK set, Lightning starts no processes of its own.
+    os.environ.update(LOCAL_RANK=str(rank), RANK=str(rank), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+    torch.set_num_threads(max(1, torch.get_num_threads() // count))
+    try:
+        work(OmegaConf.create(settings), *arguments)
+    except InputError as error:
+        refusals.put(str(error))
+        sys.exit(1)
+
+
+def _quieten_lightning() -> None:
+    """Its tips and guesses are about settings that the config has made on purpose."""
+    for name in "lightning", "lightning.pytorch", "lightning.fabric":
+        logging.getLogger(name).setLevel(logging.WARNING)
+    logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", category=PossibleUserWarning)
+    warnings.filterwarnings("ignore", r".*(LeafSpec|GPU available but not used|have no `validation_step`)")
