@@ -19,19 +19,20 @@ from drivegen.datamodules.scene.log import (
     build_log,
 )
 from drivegen.datamodules.scene.road_map import NO_ROW, RoadMap
-from drivegen.datamodules.sources.av2_footage import MAX_PICTURE_OFFSET_US, Av2Footage, Sensors
+from drivegen.datamodules.scene.sun import Place
+from drivegen.datamodules.sources.av2_footage import Av2Footage, Sensors
 from drivegen.datamodules.sources.av2_map import REMEDY, read_av2_map, read_lanes
 from drivegen.datamodules.sources.av2_route import Route, match_route
 from drivegen.datamodules.sources.av2_tables import Trajectory, read_annotations
-from drivegen.datamodules.sources.footage import FRONT, Place
+from drivegen.datamodules.sources.footage import FRONT
 from drivegen.datamodules.sources.motion import Tracks, ego_frames, sightings_of
 from drivegen.datamodules.sources.source import Recording, Source
 
 POSES = "city_SE3_egovehicle.feather"
 ANNOTATIONS = ("annotations.feather", "annotations_with_ego.feather")
 SWEEP_US = 100_000
-# The ego frame's origin is the middle of the rear axle.
-GROUND_Z_M = -0.33
+# The ego frame's origin is the middle of the rear axle, this far from the maps' ground surface.
+GROUND_Z_M = -0.32
 # The origins of the cities' frames. Those are shifted UTM, so x is east to within 2 degrees.
 CITIES = {
     "ATX": Place(30.27, -97.74, "America/Chicago"),
@@ -61,9 +62,9 @@ class Argoverse2(Source):
                 raise InputError(f"{folder}: {folders[folder.name]} has the same name. Remove the copied log.")
         if folders:
             return dict(sorted(folders.items()))
-        if any(next(self._root.glob("*/" * depth + "scenario_*.parquet"), None) for depth in range(3)):
+        if any(next(top.glob("*/" * depth + "scenario_*.parquet"), None) for depth in range(4)):
             raise InputError(
-                f"{self._root}: holds motion forecasting scenarios, which have no box sizes and no sensors. "
+                f"{top}: holds motion forecasting scenarios, which have no box sizes and no sensors. "
                 "Point source.root at Argoverse 2's sensor dataset."
             )
         raise InputError(f"{top}: no Argoverse 2 sensor logs here. Check source.root and source.split.")
@@ -72,9 +73,6 @@ class Argoverse2(Source):
         for name in self._folders:
             self.files_of(name)
         return list(self._folders)
-
-    def check_sensors(self, log_name: str) -> None:
-        Sensors(self._folders[log_name]).check()
 
     def files_of(self, log_name: str) -> Sequence[Path]:
         folder = self._folders[log_name]
@@ -104,9 +102,8 @@ class Argoverse2(Source):
             log = _log(sweeps_us, poses, tracks, route, scene_sweeps)
         city = re.search(r"_([A-Z]{3})_city_", map_file.name)
         footage = Av2Footage(
-            # Argo shifts every log's clock into 1980, so it tells neither the date nor the hour.
             times_us=np.array([sensors.picture_time(FRONT, time) or time for time in sweeps_us.tolist()]),
-            is_utc=False,
+            is_utc=False,  # every log's clock reads 1980, and tells neither the date nor the hour
             poses=poses,
             scene_frames=scene_sweeps,
             place=CITIES.get(city[1]) if city else None,
@@ -129,7 +126,6 @@ class Argoverse2(Source):
         remarks = {
             "are too short for a scene": [name for name, _ in logs if name not in used],
             "have no annotations and cannot be scored": [name for name, log in logs if not _annotations_file(log)],
-            "have gaps among their front pictures": [name for name, log in logs if _has_picture_gaps(log)],
         }
         return [f"{len(names)} logs {remark} ({some_of(names)})" for remark, names in remarks.items() if names]
 
@@ -149,10 +145,6 @@ def _map_file(folder: Path) -> Path:
     if len(paths := list(folder.glob("map/log_map_archive_*.json"))) != 1:
         raise InputError(f"{folder / 'map'}: has {len(paths)} files named log_map_archive_*.json, not one. {REMEDY}")
     return paths[0]
-
-
-def _has_picture_gaps(folder: Path) -> bool:
-    return bool((np.diff(list(Sensors(folder).pictures(FRONT))) > 2 * MAX_PICTURE_OFFSET_US).any())
 
 
 def _sweeps_and_tracks(folder: Path, sensors: Sensors) -> tuple[np.ndarray, Tracks | None]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from drivegen.datamodules.errors import InputError, reading
+from drivegen.datamodules.errors import InputError, reading, some_of
 from drivegen.datamodules.images import read_image
 from drivegen.datamodules.scene.camera import Camera
 from drivegen.datamodules.sources.av2_map import REMEDY
@@ -38,7 +38,7 @@ class Sensors:
 
     def pictures(self, camera: str) -> dict[int, Path]:
         if camera not in self._pictures:
-            self._pictures[camera] = timed_files(self._folder(camera), ".jpg")
+            self._pictures[camera] = timed_files(self.folder(camera), ".jpg")
         return self._pictures[camera]
 
     def camera(self, camera: str) -> Camera:
@@ -53,14 +53,7 @@ class Sensors:
         time = times[int(nearest(np.array(times), np.array(sweep_us)))]
         return time if abs(time - sweep_us) <= MAX_PICTURE_OFFSET_US else None
 
-    def check(self) -> None:
-        for camera in RING_CAMERAS:
-            if self.pictures(camera):
-                self.camera(camera)
-            elif self._folder(camera).exists():
-                raise InputError(f"{self._folder(camera)}: holds no pictures. Download them, or remove the folder.")
-
-    def _folder(self, camera: str) -> Path:
+    def folder(self, camera: str) -> Path:
         return self._log / "sensors" / "cameras" / RING_CAMERAS[camera]
 
 
@@ -73,9 +66,23 @@ class Av2Footage(Footage):
     sensors: Sensors
     tracks: Tracks | None
 
+    def check(self, cameras: set[str], lidar: bool) -> None:
+        """A camera that has no folder was not downloaded. One that has must hold each scene's own picture."""
+        sweeps_us = self.sweeps_us[self.scene_frames].tolist()
+        for camera in sorted(cameras):
+            if not (folder := self.sensors.folder(camera)).exists():
+                continue
+            if lacking := [time * NS_PER_US for time in sweeps_us if self.sensors.picture_time(camera, time) is None]:
+                raise InputError(
+                    f"{folder}: has no picture near the time of {len(lacking)} scenes ({some_of(lacking)}). {REMEDY}"
+                )
+            self.sensors.camera(camera)
+
     def image(self, camera: str, frame: int, least: tuple[int, int] | None = None) -> Image | None:
         sweep_us = int(self.sweeps_us[frame])
         if (taken_us := self.sensors.picture_time(camera, sweep_us)) is None:
+            if self.sensors.pictures(camera):
+                self.missing.append(f"{self.sensors.folder(camera)} near {sweep_us * NS_PER_US}")
             return None
         pixels, scale_x, scale_y = read_image(self.sensors.pictures(camera)[taken_us], least)
         # The car moves between the sweep and the picture, so the camera is put where it was in the sweep's frame.

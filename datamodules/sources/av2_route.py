@@ -41,7 +41,7 @@ def match_route(lanes: dict[int, Lane], poses: Poses) -> Route:
     commands = _commands(
         np.concatenate([along, along[-1] + distances(np.concatenate([line[:-1] for line in ahead]))]),
         np.concatenate([directions[rows, matched], *map(_directions, ahead)]),
-        len(poses),
+        poses[:, 2],
     )
     commands[offsets[rows, matched] > IN_LANE_WITHIN_M] = Command.UNKNOWN
     return Route([list(dict.fromkeys(roadblocks[row:])) for row in rows], commands)
@@ -93,9 +93,11 @@ def _straight_on(lanes: dict[int, Lane], last: int) -> list[int]:
     return chain[1:]
 
 
-def _commands(along: np.ndarray, directions: np.ndarray, count: int) -> np.ndarray:
-    """For the first `count` places of a route. It goes by the lanes' directions, so a lane change is no turn."""
-    directions = np.unwrap(directions)
-    ahead = np.interp(along[:count, None] + np.linspace(0, TURN_AHEAD_M, TURN_SAMPLES), along, directions)
-    left_m = TURN_AHEAD_M * np.sin(ahead - directions[:count, None]).mean(axis=1)
-    return np.select([left_m > TURN_OFFSET_M, left_m < -TURN_OFFSET_M], [Command.LEFT, Command.RIGHT], Command.STRAIGHT)
+def _commands(along: np.ndarray, directions: np.ndarray, headings: np.ndarray) -> np.ndarray:
+    """For the first places of a route, where the car has these headings."""
+    count = len(headings)
+    ahead = np.interp(along[:count, None] + np.linspace(0, TURN_AHEAD_M, TURN_SAMPLES), along, np.unwrap(directions))
+    # The route must bend away from both the lane and the car: a lane change is no turn, nor is a kink in the lane.
+    left_m = TURN_AHEAD_M * np.sin(ahead - np.stack([directions[:count], headings])[..., None]).mean(axis=-1)
+    turns = [(left_m > TURN_OFFSET_M).all(axis=0), (left_m < -TURN_OFFSET_M).all(axis=0)]
+    return np.select(turns, [Command.LEFT, Command.RIGHT], Command.STRAIGHT)

@@ -36,6 +36,9 @@ class DriveFootage(Footage):
     camera: Camera | None
     tracks: Tracks | None
 
+    def check(self, cameras: set[str], lidar: bool) -> None:
+        self.pictures.read(0)
+
     def image(self, camera: str, frame: int, least: tuple[int, int] | None = None) -> Image | None:
         if camera != FRONT:
             return None
@@ -60,9 +63,6 @@ class Drives(Source):
 
     def log_names(self) -> list[str]:
         return list(self._drives)
-
-    def check_sensors(self, log_name: str) -> None:
-        self._footage(self._drives[log_name]).image(FRONT, 0, (1, 1))
 
     def files_of(self, log_name: str) -> Sequence[Path]:
         _, pictures, side_files = self._drives[log_name]

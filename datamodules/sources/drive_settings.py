@@ -13,7 +13,8 @@ from scipy.spatial.transform import Rotation
 
 from drivegen.datamodules.errors import reading
 from drivegen.datamodules.scene.camera import Camera
-from drivegen.datamodules.sources.footage import Place, Weather
+from drivegen.datamodules.scene.sun import Place
+from drivegen.datamodules.sources.footage import Weather
 
 type Entries = dict[str, Any]
 

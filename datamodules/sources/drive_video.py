@@ -56,9 +56,11 @@ class Video:
     def _decode(self, frame: int) -> av.VideoFrame:
         keys = self._key_stamps[self._key_stamps <= self._stamps[frame]].tolist()
         last = next(reversed(self._kept), None)
-        is_on_the_way = last is not None and last < frame and (not keys or keys[-1] <= self._stamps[last + 1])
-        if is_on_the_way and self._decode_up_to(frame):
-            return self._kept[frame]
+        if last is not None and last < frame:
+            # A seek loses what is kept, so it must save more than that.
+            is_near = self.times_us[frame] - self.times_us[last] <= KEPT_US
+            if (is_near or not keys or keys[-1] <= self._stamps[last]) and self._decode_up_to(frame):
+                return self._kept[frame]
         # Some containers seek past the key frame asked for, so the one before it is next, and then the start.
         for start in (*keys[:-3:-1], None):
             self._kept, self._decoded = {}, _decoded_from(self._path, start)
@@ -68,6 +70,8 @@ class Video:
 
     def _decode_up_to(self, frame: int) -> bool:
         for picture in self._decoded:
+            if picture.pts is None:
+                raise ValueError("a frame has no timestamp")
             number = int(np.searchsorted(self._stamps, picture.pts))
             if number < len(self) and self._stamps[number] == picture.pts:
                 self._keep(number, picture)
