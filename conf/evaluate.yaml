@@ -18,6 +18,6 @@ team:
   institution: null
   country: null
 seed: 0  # for a planner that samples
-batch_size: null  # null is 8 for a planner with sensors on the CPU, and otherwise 64
+batch_size: null  # null is 64, or on the CPU 4 a core for a planner with sensors
 workers: 0  # loading processes
 threads: null  # for scoring on the CPU; null is one a core

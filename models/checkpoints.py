@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from lightning import LightningModule
 from torch import Tensor, nn
 
 from drivegen.datamodules.errors import InputError, reading, some_of
@@ -24,15 +23,16 @@ class Checkpoint(NamedTuple):
     config: dict[str, Any]  # the run's settings; of an official checkpoint, only `model`
     weights: dict[str, Tensor]
 
-    def build(self) -> LightningModule:
+    def build(self) -> nn.Module:
         """The model that the checkpoint describes, with its weights, in evaluation mode."""
         with reading(self.path, "a checkpoint", REMEDY):
             settings = dict(self.config["model"])
             target = settings.pop("_target_")
             # The name alone is not enough: drivegen.models.checkpoints.torch.load starts well too.
             kind = pkgutil.resolve_name(target) if target.startswith(TRUSTED_PACKAGE) else None
-            is_ours = isinstance(kind, type) and kind.__module__.startswith(TRUSTED_PACKAGE)
-            if not (is_ours and isinstance(kind, type) and issubclass(kind, LightningModule)):
+            if not (
+                isinstance(kind, type) and kind.__module__.startswith(TRUSTED_PACKAGE) and issubclass(kind, nn.Module)
+            ):
                 raise InputError(
                     f"{self.path}: holds a {target}, and a checkpoint may only build drivegen's own models. "
                     "If the model is yours, name its config with model= as well."

@@ -110,7 +110,7 @@ class Validation(Callback):
             for step, batch in enumerate(loader):
                 with trainer.precision_plugin.val_step_context():
                     self.evaluator.test_step(trainer.strategy.batch_to_device(batch), step, number)
-        self.evaluator.on_test_epoch_end()
+        self.evaluator.on_test_end()
         for module, was_training in modes.items():
             module.training = was_training
         return self.evaluator.evaluations

@@ -1,5 +1,6 @@
 """`drivegen evaluate`: a planner's plans on a dataset, and their PDM score."""
 
+import math
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -12,21 +13,20 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.folders import output_folder
 from drivegen.datamodules.progress import with_progress
-from drivegen.datamodules.scene.planner import Planner
 from drivegen.evaluators.evaluation import Evaluation
+from drivegen.evaluators.measuring import measure, sensors_of
 from drivegen.evaluators.pdms.scorer import UNSCORABLE, PDMScorer
 from drivegen.evaluators.plans import MAX_SEEDS, Plans, save_plans
 from drivegen.evaluators.results import SUMMARY, describe, scorable_tokens
 from drivegen.evaluators.submission import save_submission, team_fields
 from drivegen.models.checkpoints import read_checkpoint
-from drivegen.models.planners.learned import LearnedPlanner
 from drivegen.scripts.application import build, path_of, settings_of
 from drivegen.scripts.loggers import log_evaluations, name_run, open_logger
 from drivegen.scripts.planners import find_own_code, make_planner
-from drivegen.scripts.ranks import is_first_rank, make_trainer, on_ranks
+from drivegen.scripts.ranks import is_first_rank, make_trainer, on_ranks, rank
 
 # Pictures go through a CPU's cache best a few at a time; without pictures, a batch's overhead is all there is.
-BATCH_WITH_SENSORS_ON_CPU, BATCH_OTHERWISE = 8, 64
+SCENES_A_CORE, BATCH_SIZE = 4, 64
 
 
 def run(config: DictConfig) -> None:
@@ -41,23 +41,6 @@ def run(config: DictConfig) -> None:
         on_ranks(_evaluate, config, tokens, folder)
     if is_first_rank():
         print(f"Wrote {out}")
-
-
-def evaluate_planner(planner: Planner, config: DictConfig, dataset: Dataset, tokens: list[str]) -> Evaluation:
-    trainer = make_trainer(config, logger=False, enable_progress_bar=False)
-    evaluator = build(config.evaluator, _partial_=True)(planner, [dataset])
-    if isinstance(planner, LearnedPlanner):
-        planner.eval().check_dataset(dataset)
-        planner.freeze_for_planning(trainer.strategy.root_device, trainer.precision)
-    usual = BATCH_WITH_SENSORS_ON_CPU if evaluator.sensors and config.device == "cpu" else BATCH_OTHERWISE
-    batch_size = config.batch_size or usual
-    loader = scene_loader(dataset, evaluator.sensors, batch_size, config.workers, tokens)
-    steps = -(-len(tokens) // (batch_size * trainer.world_size))
-    torch.manual_seed(config.seed + trainer.global_rank)
-    # As an iterator, for Lightning refuses a loader that says it has nothing for this rank.
-    batches = with_progress(loader, "Planning", steps) if is_first_rank() else iter(loader)
-    trainer.test(evaluator, batches, verbose=False)
-    return evaluator.evaluations[0]
 
 
 def _tokens_to_plan(config: DictConfig) -> list[str]:
@@ -78,11 +61,37 @@ def _evaluate(config: DictConfig, tokens: list[str], folder: Path) -> None:
     elif checkpoints:
         record["trained"] = [checkpoint.config for checkpoint in checkpoints]
     planners = (make_planner(config.get("model"), each) for each in checkpoints or [None])  # type: ignore[list-item]
-    evaluation = Evaluation.of_seeds([evaluate_planner(planner, config, dataset, tokens) for planner in planners])
+    evaluation = Evaluation.of_seeds([_run_planner(planner, config, dataset, tokens) for planner in planners])
     if is_first_rank():
         _save(evaluation, config, record, folder)
         with open_logger(config, folder, record) as logger:
             log_evaluations(logger, "test", [evaluation], step=0)
+
+
+def _run_planner(planner: Any, config: DictConfig, dataset: Dataset, tokens: list[str]) -> Evaluation:
+    sensors, is_on_cpu = sensors_of(planner), config.device == "cpu"
+    usual = min(SCENES_A_CORE * torch.get_num_threads(), BATCH_SIZE) if sensors and is_on_cpu else BATCH_SIZE
+    batch_size = config.batch_size or usual
+    loader = scene_loader(dataset, sensors, batch_size, config.workers, tokens)
+    steps = math.ceil(len(tokens) / batch_size / config.trainer.devices)
+    # An iterator, for Lightning refuses a loader that says it has nothing for this rank.
+    batches = with_progress(loader, "Planning", steps) if is_first_rank() else iter(loader)
+    torch.manual_seed(config.seed + rank())
+    if is_on_cpu and config.trainer.devices == 1 and not isinstance(planner, torch.nn.Module):
+        # With no weights to place and no ranks to gather, importing Lightning would take longer than the work.
+        metrics = [build(metric) for metric in config.evaluator.metrics.values()]
+        with torch.no_grad():
+            return Evaluation.of_batches([measure(planner, batch, dataset, metrics) for batch in batches])
+
+    from drivegen.models.planners.learned import LearnedPlanner
+
+    trainer = make_trainer(config, logger=False, enable_progress_bar=False)
+    if isinstance(planner, LearnedPlanner):
+        planner.eval().check_dataset(dataset)
+        planner.freeze_for_planning(trainer.strategy.root_device, trainer.precision)
+    evaluator = build(config.evaluator, _partial_=True)(planner, [dataset])
+    trainer.test(evaluator, batches, verbose=False)
+    return evaluator.evaluations[0]
 
 
 def _save(evaluation: Evaluation, config: DictConfig, record: dict[str, Any], folder: Path) -> None:

@@ -1,21 +1,25 @@
 """Where a run's curves go, and for Weights & Biases also its tables and pictures."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from lightning.pytorch.loggers import Logger, WandbLogger
 from omegaconf import DictConfig
 
 from drivegen.evaluators.evaluation import Evaluation
 from drivegen.evaluators.pdms.scorer import COLUMNS, PDMScorer
 from drivegen.scripts.application import build, path_of
 from drivegen.scripts.ranks import is_first_rank
+
+if TYPE_CHECKING:
+    from lightning.pytorch.loggers import Logger
 
 WORST_SCENES = 8
 
@@ -37,6 +41,8 @@ def open_logger(config: DictConfig, folder: Path, record: dict[str, Any]) -> Ite
     if config.get("logger") is None or not is_first_rank():
         yield None
         return
+    from lightning.pytorch.loggers import WandbLogger
+
     logger = build(config.logger, save_dir=str(folder), **_wandb_options(config.logger, folder))
     if not isinstance(logger, WandbLogger):
         yield logger
@@ -55,6 +61,8 @@ def log_evaluations(logger: Logger | None, prefix: str, evaluations: Sequence[Ev
     """The means; and to W&B, a table of them by dataset and pictures of the worst scenes."""
     if logger is None:
         return
+    from lightning.pytorch.loggers import WandbLogger
+
     for number, evaluation in enumerate(evaluations):
         name = f"{prefix}{number or ''}"
         logger.log_metrics({f"{name}/{key}": mean for key, mean in evaluation.means.items()}, step)

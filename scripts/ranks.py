@@ -1,24 +1,28 @@
 """Runs a command's work on each of its devices, and makes their Lightning trainers.
 
 Lightning's own launcher would run the whole command line again in each process, and with it a whole sweep.
+Lightning is imported only when a trainer is made, as that takes seconds.
 """
+
+from __future__ import annotations
 
 import logging
 import os
+import socket
 import sys
 import warnings
 from collections.abc import Callable
 from multiprocessing.queues import SimpleQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
-from lightning import Trainer
-from lightning.fabric.plugins.environments import LightningEnvironment, SLURMEnvironment
-from lightning.fabric.utilities.warnings import PossibleUserWarning
 from omegaconf import DictConfig, OmegaConf
 
 from drivegen.datamodules.errors import InputError
 from drivegen.scripts.application import build, settings_of
+
+if TYPE_CHECKING:
+    from lightning import Trainer
 
 type Work = Callable[..., None]
 
@@ -30,7 +34,10 @@ def on_ranks(work: Work, config: DictConfig, *arguments: Any) -> None:
         work(config, *arguments)
         return
     refusals = torch.multiprocessing.get_context("spawn").SimpleQueue()
-    shared = LightningEnvironment().main_port, count, refusals, work, settings_of(config), arguments
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    shared = port, count, refusals, work, settings_of(config), arguments
+    logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)
     try:
         torch.multiprocessing.spawn(_run_rank, shared, count)
     except (torch.multiprocessing.ProcessExitedException, torch.multiprocessing.ProcessRaisedException):
@@ -39,12 +46,18 @@ def on_ranks(work: Work, config: DictConfig, *arguments: Any) -> None:
         raise InputError(refusals.get()) from None
 
 
-def is_first_rank() -> bool:
+def rank() -> int:
     """Before there is a trainer to ask."""
-    return os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0")) == "0"
+    return int(os.environ.get("RANK", os.environ.get("SLURM_PROCID", "0")))
+
+
+def is_first_rank() -> bool:
+    return rank() == 0
 
 
 def make_trainer(config: DictConfig, **arguments: Any) -> Trainer:
+    from lightning.fabric.plugins.environments import LightningEnvironment
+
     _quieten_lightning()
     accelerator, _, index = config.device.partition(":")
     count = _device_count(config)
@@ -71,14 +84,14 @@ def _device_count(config: DictConfig) -> int:
 
 
 def _is_launched() -> bool:
-    return "TORCHELASTIC_RUN_ID" in os.environ or (SLURMEnvironment.detect() and SLURMEnvironment().world_size() > 1)
+    return "TORCHELASTIC_RUN_ID" in os.environ or int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1
 
 
 def _run_rank(
-    rank: int, port: int, count: int, refusals: SimpleQueue[str], work: Work, settings: dict[str, Any], arguments: Any
+    number: int, port: int, count: int, refusals: SimpleQueue[str], work: Work, settings: dict[str, Any], arguments: Any
 ) -> None:
     # With LOCAL_RANK set, Lightning starts no processes of its own.
-    os.environ.update(LOCAL_RANK=str(rank), RANK=str(rank), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+    os.environ.update(LOCAL_RANK=str(number), RANK=str(number), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
     torch.set_num_threads(max(1, torch.get_num_threads() // count))
     try:
         work(OmegaConf.create(settings), *arguments)
@@ -89,8 +102,9 @@ def _run_rank(
 
 def _quieten_lightning() -> None:
     """Its tips and guesses are about settings that the config has made on purpose."""
+    from lightning.fabric.utilities.warnings import PossibleUserWarning
+
     for name in "lightning", "lightning.pytorch", "lightning.fabric":
         logging.getLogger(name).setLevel(logging.WARNING)
-    logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
     warnings.filterwarnings("ignore", r".*(LeafSpec|GPU available but not used|have no `validation_step`)")

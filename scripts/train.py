@@ -12,7 +12,7 @@ from omegaconf import DictConfig
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.folders import whole_file
-from drivegen.evaluators.evaluator import sensors_of
+from drivegen.evaluators.measuring import sensors_of
 from drivegen.models.checkpoints import read_checkpoint
 from drivegen.models.planners.learned import LearnedPlanner
 from drivegen.scripts.application import build, path_of, settings_of

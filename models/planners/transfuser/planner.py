@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import timm
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -12,6 +13,7 @@ from drivegen.datamodules.clips.batch import Batch
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.scene.planner import Observation
+from drivegen.models.cpu.layers import fold_batch_norms, on_each_core, use_quick_layers
 from drivegen.models.planners.learned import LearnedPlanner, ego_status, imitation_loss, require, status_width
 from drivegen.models.planners.transfuser.backbone import make_encoder, pooled
 from drivegen.models.planners.transfuser.detection_loss import detection_losses
@@ -49,17 +51,18 @@ class TransFuser(LearnedPlanner):
         self.sensors = (camera,) if latent else (camera, "lidar")
         self.target_fields = ("targets",) if detects or segments else ()
         self.network = Network(self.shape, latent, status_width(ego_status), self.poses, detects, segments)
-        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(memory_format=torch.channels_last)
+        self._uses_quick_layers = False
 
-    def forward(self, seen: Observation | Batch, plans_only: bool = False) -> Outputs:
-        lidar = None
-        if not self.latent:
-            assert seen.lidar is not None
-            lidar = pooled(seen.lidar, (self.shape.lidar_pixels,) * 2)
-        return self.network(self._picture(seen), lidar, ego_status(seen.ego, self.ego_status), plans_only)
+    def forward(self, seen: Observation | Batch) -> Outputs:
+        return self.network(*self._inputs(seen))
 
     def plan(self, observation: Observation) -> Tensor:
-        return self(observation, plans_only=True).plans
+        def plans(*inputs: Tensor | None) -> Tensor:
+            return self.network(*inputs, plans_only=True).plans
+
+        inputs = self._inputs(observation)
+        return on_each_core(plans, *inputs) if self._uses_quick_layers else plans(*inputs)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         outputs, targets = self(batch), batch.targets
@@ -103,6 +106,19 @@ class TransFuser(LearnedPlanner):
                 "Check the connection to Hugging Face, or give model.pretrained=false."
             ) from error
         self.network.backbone.view_encoder.load_state_dict(weights)
+
+    def freeze_for_planning(self, device: torch.device, precision: str) -> None:
+        super().freeze_for_planning(device, precision)
+        if timm.models.is_model_in_modules(self.shape.backbone, ["resnet"]):
+            fold_batch_norms(self.network.backbone)
+        # A narrow network's time goes elsewhere.
+        if device.type == "cpu" and precision == "32-true" and self.shape.backbone_channels is None:
+            use_quick_layers(self.network.backbone)
+            self._uses_quick_layers = True
+
+    def _inputs(self, seen: Observation | Batch) -> tuple[Tensor, Tensor | None, Tensor]:
+        lidar = None if self.latent or seen.lidar is None else pooled(seen.lidar, (self.shape.lidar_pixels,) * 2)
+        return self._picture(seen), lidar, ego_status(seen.ego, self.ego_status)
 
     def _picture(self, seen: Observation | Batch) -> Tensor:
         picture = seen.clip.video[:, -1] if self.camera == "clip" and seen.clip is not None else seen.view

@@ -1,0 +1,53 @@
+"""Shows a planner one batch, and measures its plans."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from drivegen.datamodules.clips.batch import Batch
+from drivegen.datamodules.dataset import Dataset
+from drivegen.datamodules.errors import InputError
+from drivegen.datamodules.scene.planner import Observation, Planner
+from drivegen.evaluators.evaluation import Evaluation
+from drivegen.evaluators.metrics import Metric, PlanSets
+from drivegen.evaluators.pdms.scorer import scored_poses
+
+SENSORS = "view", "lidar", "clip"
+
+
+def measure(planner: Planner, batch: Batch, dataset: Dataset, metrics: Iterable[Metric]) -> Evaluation:
+    plans = _plan(planner, batch, dataset)
+    # The planner may run in half precision, but not what measures it.
+    with torch.autocast(plans.device.type, enabled=False):
+        measured = [metric(plans, batch, dataset) for metric in metrics]
+    values = {name: each.cpu().numpy() for result in measured for name, each in result.items()}
+    return Evaluation(dataset, list(batch.tokens), plans.cpu().numpy(), values)
+
+
+def sensors_of(planner: Planner) -> tuple[str, ...]:
+    """The Batch fields that a planner asks for, which must be ones that a car could sense."""
+    name, sensors = type(planner).__name__, getattr(planner, "sensors", ())
+    if not callable(getattr(planner, "plan", None)):
+        raise InputError(f"{name} is not a planner. Give it a method plan(observation).")
+    if isinstance(sensors, str) or not set(sensors) <= set(SENSORS):
+        raise InputError(f"{name}.sensors is {sensors!r}. Give a list of any of {', '.join(SENSORS)}.")
+    return tuple(sensors)
+
+
+def _plan(planner: Planner, batch: Batch, dataset: Dataset) -> PlanSets:
+    is_privileged = getattr(planner, "privileged", False)
+    scenes = [dataset[number] for number in dataset.numbers_of(batch.tokens)] if is_privileged else ()
+    sensors = {name: getattr(batch, name) for name in sensors_of(planner)}
+    plans = planner.plan(Observation(batch.tokens, batch.ego, scenes=scenes, **sensors))
+    try:
+        if not isinstance(plans, Tensor | np.ndarray):
+            raise InputError(f"it returned a {type(plans).__name__}. Return a tensor or an array.")
+        scored_poses(tuple(plans.shape), len(batch.tokens))
+    except InputError as error:
+        raise InputError(f"{type(planner).__name__}.plan: {error}") from None
+    # A copy, since a planner may fill the same array again.
+    plans = plans.detach().clone() if isinstance(plans, Tensor) else torch.from_numpy(plans.copy())
+    plans = plans.to(batch.future.poses.device, torch.promote_types(plans.dtype, torch.float32))
+    return plans if plans.ndim == 4 else plans[:, None]

@@ -1,0 +1,1 @@
+"""Float32 layers for inference on a CPU that do less work than torch's."""
