@@ -4,6 +4,7 @@ defaults:
   - _self_
 
 clips: true  # false writes only what scoring needs, and reads no sensor file
+render: false  # true renders the source's map and boxes in place of its own sensors
 clip:
   frames: 17  # at 10 Hz, ending at the scene's moment
   width: 128

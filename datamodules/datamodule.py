@@ -21,8 +21,8 @@ SHUFFLED_SHARDS = 64
 class DriveDataModule(LightningDataModule):
     """`data` is a folder or URL, or several with their weights: the shares of the scenes that training draws.
 
-    Validation uses `val_data`, or else `val_share` of the drives. A drive that validates is trained on in no dataset, so
-    generated copies of its scenes cannot leak. `fields` and `val_fields` name the fields of a Batch to decode.
+    Validation uses `val_data`, or else `val_share` of the drives. A drive that validates is trained on in no dataset,
+    so generated copies of its scenes cannot leak. `fields` and `val_fields` name the fields of a Batch to decode.
     """
 
     def __init__(

@@ -18,7 +18,7 @@ PLACE = row_type(log="i4", row="i4", map="i4")
 
 
 class Dataset:
-    """Scenes by number or token, from a folder or a URL. Opening reads almost nothing, and pickling passes only the path."""
+    """Scenes by number or token, from a folder or a URL. Opening reads little, and pickling passes only the path."""
 
     def __init__(self, folder: str | Path) -> None:
         self.remote = None

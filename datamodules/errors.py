@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from numbers import Integral, Real
 from pathlib import Path
 
 
@@ -21,6 +22,15 @@ def reading(path: Path | str, what: str, remedy: str) -> Iterator[None]:
         raise InputError(
             f"{path}: cannot be read as {what} ({str(cause) or type(error).__name__}). {remedy}"
         ) from error
+
+
+def check_number(name: str, value: object, least: float, most: float, whole: bool = False) -> None:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral if whole else Real)
+        or not least <= float(value) <= most
+    ):  # type: ignore[arg-type]
+        raise InputError(f"{name} is {value!r}. Give a {'whole ' * whole}number from {least} to {most}.")
 
 
 def some_of(names: Sequence[object]) -> str:

@@ -62,7 +62,7 @@ def prepare(
     workers: int | None = None,
     samples: SampleSettings | None = None,
 ) -> Manifest:
-    """Write the dataset `out`, with shards if given `samples`. An interrupted run resumes only under the same `config`."""
+    """Write the dataset `out`, with shards if given `samples`. A run resumes only under the same `config`."""
     logs = list(enumerate(source.log_names()))
     workers = max(1, min(effective_n_jobs(-1 if workers is None else workers or 1), len(logs)))
     with output_folder(out, MANIFEST, resume_key=_digest([config, version("drivegen")])) as stage:

@@ -66,7 +66,7 @@ def scene_loader(
     workers: int = 0,
     tokens: Sequence[str] | None = None,
 ) -> BatchLoader:
-    """For evaluation: each scene once, in order. Under DDP each rank gets a run of whole batches, and none is repeated."""
+    """For evaluation: each scene once, in order. Under DDP each rank gets its own run of whole batches."""
     dataset = data if isinstance(data, Dataset) else Dataset(data)
     samples = Samples(dataset, fields)
     numbers = np.arange(len(dataset)) if tokens is None else dataset.numbers_of(tokens)

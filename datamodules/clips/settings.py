@@ -2,20 +2,13 @@
 
 from dataclasses import dataclass
 
-from drivegen.datamodules.errors import InputError
+from drivegen.datamodules.errors import InputError, check_number
 from drivegen.datamodules.sources.footage import CAMERAS
 from drivegen.datamodules.sources.stitching import STITCHES
 
 MAX_BOXES = 256
 MAX_SEGMENTS = 4096
 MAX_JPEG_ROWS = 65_500
-
-
-def _check(name: str, value: object, least: float, most: float, kinds: tuple[type, ...] = (int,)) -> None:
-    if type(value) not in kinds or not least <= value <= most:  # type: ignore[operator]
-        raise InputError(
-            f"{name} is {value!r}. Give a {'number' if float in kinds else 'whole number'} from {least} to {most}."
-        )
 
 
 @dataclass(frozen=True)
@@ -27,10 +20,10 @@ class ClipSettings:
     quality: int = 95
 
     def __post_init__(self) -> None:
-        _check("clip.width", self.width, 16, 2048)
-        _check("clip.height", self.height, 16, 2048)
-        _check("clip.frames", self.frames, 1, min(129, MAX_JPEG_ROWS // self.height))
-        _check("clip.quality", self.quality, 1, 100)
+        check_number("clip.width", self.width, 16, 2048, whole=True)
+        check_number("clip.height", self.height, 16, 2048, whole=True)
+        check_number("clip.frames", self.frames, 1, min(129, MAX_JPEG_ROWS // self.height), whole=True)
+        check_number("clip.quality", self.quality, 1, 100, whole=True)
         if self.camera not in CAMERAS:
             raise InputError(f"clip.camera is {self.camera!r}. Give one of {', '.join(CAMERAS)}.")
 
@@ -43,8 +36,8 @@ class ViewSettings:
     lossless: bool = True
 
     def __post_init__(self) -> None:
-        _check("view.width", self.width, 16, 8192)
-        _check("view.height", self.height, 16, 2048)
+        check_number("view.width", self.width, 16, 8192, whole=True)
+        check_number("view.height", self.height, 16, 2048, whole=True)
         if self.field_of_view_deg not in STITCHES:
             raise InputError(f"view.field_of_view_deg is {self.field_of_view_deg!r}. Give one of {list(STITCHES)}.")
 
@@ -55,8 +48,8 @@ class LidarSettings:
     pixels_per_m: float = 4
 
     def __post_init__(self) -> None:
-        _check("lidar.range_m", self.range_m, 4, 128, (int, float))
-        _check("lidar.pixels_per_m", self.pixels_per_m, 0.5, 8, (int, float))
+        check_number("lidar.range_m", self.range_m, 4, 128)
+        check_number("lidar.pixels_per_m", self.pixels_per_m, 0.5, 8)
         if (self.range_m * self.pixels_per_m) % 1:
             raise InputError("lidar.range_m times lidar.pixels_per_m is no whole number of pixels. Change one of them.")
 

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import shapely
 
+from drivegen.datamodules.clips.polygon_fill import fill_polygon
 from drivegen.datamodules.clips.settings import LidarSettings
 from drivegen.datamodules.rendering.outlines import MapIndex, box_corners
 from drivegen.datamodules.scene.geometry import to_local
@@ -71,10 +72,10 @@ def bev_target(index: MapIndex, pose: np.ndarray, boxes: Table, settings: LidarS
     kinds = index.road.areas["kind"][nearby]
     for label, wanted in AREA_CLASSES.items():
         for ring in shapely.get_exterior_ring(shapely.get_parts(index.polygons[nearby[np.isin(kinds, wanted)]])):
-            cv2.fillPoly(canvas, [from_map(shapely.get_coordinates(ring))], label)
+            fill_polygon(canvas, from_map(shapely.get_coordinates(ring)), label)
     lines = [from_map(centerline_of(index.road, lane)) for lane in nearby[np.isin(kinds, LANES)]]
     cv2.polylines(canvas, [line for line in lines if len(line)], False, CENTERLINE_CLASS, 2)
     for label, box_kinds in BOX_CLASSES.items():
         for corners in pixels(box_corners(boxes[np.isin(boxes["kind"], box_kinds)])):
-            cv2.fillPoly(canvas, [corners], label)
+            fill_polygon(canvas, corners, label)
     return np.ascontiguousarray(canvas.T)

@@ -65,7 +65,7 @@ def draw_scene(
     hit_s: float = 0.0,
     fault_point: np.ndarray | None = None,
 ) -> np.ndarray:
-    """RGB pixels. The logged drive is green and `plan` orange. Red are `hit_track`, now and `hit_s` later, and the fault."""
+    """The logged drive is green and `plan` orange. Red are `hit_track`, now and `hit_s` later, and the fault."""
     canvas = _Canvas(scene)
     if scene.road is not None:
         _draw_map(canvas, scene)

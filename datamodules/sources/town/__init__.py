@@ -1,0 +1,1 @@
+"""The built-in town: seeded roads, traffic and an expert driver."""
