@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -16,7 +16,7 @@ from drivegen.datamodules.rendering.sky import sky_of
 from drivegen.datamodules.rendering.solids import CAR_COLORS, road_users, scenery, signal_poses, signals
 from drivegen.datamodules.scene.camera import Camera
 from drivegen.datamodules.scene.log import Log
-from drivegen.datamodules.scene.poses import Poses, poses_from_local, poses_of
+from drivegen.datamodules.scene.poses import Poses, poses_from_local
 from drivegen.datamodules.scene.road_map import RoadMap
 from drivegen.datamodules.scene.sun import Place, Sun
 from drivegen.datamodules.sources.footage import CAMERAS, FRONT, Footage, Image, Weather
@@ -52,6 +52,10 @@ class RenderedFootage(Footage):
     looks: Sequence[int]  # the seed of colours and scenery
     origin: str = "rendered"
 
+    def __post_init__(self) -> None:
+        # A frame is asked for by each sensor, and lights change only with the log's frames.
+        self._solids, self._signals_in = lru_cache(1)(self._find_solids), lru_cache(1)(self._find_signals)
+
     def boxes(self, frame: int) -> Table | None:
         """Set down on the level ground, where the pictures show them."""
         if (boxes := self.layout.boxes(frame)) is not None:
@@ -61,14 +65,9 @@ class RenderedFootage(Footage):
 
     def image(self, camera: str, frame: int, least: tuple[int, int] | None = None) -> Image | None:
         width, height = least or (512, 512)
-        yaw = (CAMERAS.index(FRONT) - CAMERAS.index(camera)) * CAMERA_SPACING_RAD
         scale = 2 if height < SUPERSAMPLED_BELOW_ROWS else 1
-        lens = Camera.level(width * scale, height * scale, FIELD_OF_VIEW_RAD, MOUNT, yaw)
-        fx, fy, cx, cy = lens.intrinsics
-        ahead = np.column_stack([(np.arange(width * scale) - cx) / fx, np.zeros(width * scale), np.ones(width * scale)])
-        rendering = self._picture(
-            frame, rays_at((ahead @ lens.rotation.T)[:, :2], MOUNT[2], cy / fy, 1 / fy), height * scale
-        )
+        lens, rays = _lens(camera, width * scale, height * scale)
+        rendering = self._picture(frame, rays, height * scale)
         return rendering and Image(rendering[0], lens, rendering[1])
 
     def view(self, frame: int, width: int, height: int, field_of_view_deg: int) -> np.ndarray | None:
@@ -99,17 +98,16 @@ class RenderedFootage(Footage):
         assert self.poses is not None
         return poses_from_local(self.poses[frame], MOUNT * [1, 1, 0])
 
-    def _solids(self, frame: int) -> Table | None:
+    def _find_solids(self, frame: int) -> Table | None:
         """In the map's frame. A frame that is not annotated is not drawn, as its streets would look empty."""
         if (boxes := self.layout.boxes(frame)) is None or self.poses is None:
             return None
-        users = road_users(boxes, self._palette)
-        users["x"], users["y"], users["heading"] = poses_from_local(self.poses[frame], poses_of(users)).T
-        return joined([users, self._scenery, self._signals_at(frame)], SOLID)
-
-    def _signals_at(self, frame: int) -> Table:
-        lanes, poses, obeys = self._signals
+        users = road_users(boxes, self.poses[frame], self._palette)
         logged = max(int(np.searchsorted(self.log.frames["time_us"], self.times_us[frame], "right")) - 1, 0)
+        return joined([users, self._scenery, self._signals_in(logged)], SOLID)
+
+    def _find_signals(self, logged: int) -> Table:
+        lanes, poses, obeys = self._signals
         lights = self.log.lights[self.log.lights["frame"] == logged]
         surfaces, signal = np.full(len(poses), Surface.PLAIN), obeys[np.searchsorted(lanes, lights["lane_id"])]
         surfaces[signal[signal >= 0]] = np.where(lights["is_red"], Surface.RED_LIGHT, Surface.GREEN_LIGHT)[signal >= 0]
@@ -177,6 +175,16 @@ class Rendered(Source):
         return rendered(recording, road, [zlib.crc32(recording.drive.encode())])
 
 
+@cache
+def _lens(camera: str, width: int, height: int) -> tuple[Camera, Rays]:
+    yaw = (CAMERAS.index(FRONT) - CAMERAS.index(camera)) * CAMERA_SPACING_RAD
+    lens = Camera.level(width, height, FIELD_OF_VIEW_RAD, MOUNT, yaw)
+    fx, fy, cx, cy = lens.intrinsics
+    ahead = np.column_stack([(np.arange(width) - cx) / fx, np.zeros(width), np.ones(width)])
+    return lens, rays_at((ahead @ lens.rotation.T)[:, :2], MOUNT[2], cy / fy, 1 / fy)
+
+
+@cache
 def _fan(columns: int, field_of_view: float, rows: int, slopes: tuple[float, float]) -> Rays:
     """Columns at equal angles."""
     headings = (0.5 - (np.arange(columns) + 0.5) / columns) * field_of_view

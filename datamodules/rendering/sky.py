@@ -1,5 +1,7 @@
 """The light of one sun and weather. Colours are linear RGB."""
 
+import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -34,16 +36,22 @@ class Sky(NamedTuple):
 
 def sky_of(sun: Sun, sun_heading: float, weather: Weather) -> Sky:
     """In a frame where the sun stands at `sun_heading`."""
-    degrees, is_raining = np.degrees(sun.elevation), weather == Weather.RAIN
+    level = math.cos(sun.elevation)
+    towards = level * math.cos(sun_heading), level * math.sin(sun_heading), math.sin(sun.elevation)
+    return _lit_from(sun.elevation, weather)._replace(sun=towards)
+
+
+@lru_cache(1)
+def _lit_from(elevation: float, weather: Weather) -> Sky:
+    degrees, is_raining = np.degrees(elevation), weather == Weather.RAIN
 
     def now(colors: tuple[Color, ...], brightness_in_rain: float) -> Color:
         color = np.array([np.interp(degrees, ELEVATIONS, channel) for channel in zip(*colors, strict=True)])
         red, green, blue = (color.mean() * brightness_in_rain * CLOUD if is_raining else color).tolist()
         return red, green, blue
 
-    level = float(np.cos(sun.elevation))
     return Sky(
-        (level * float(np.cos(sun_heading)), level * float(np.sin(sun_heading)), float(np.sin(sun.elevation))),
+        (0.0, 0.0, 1.0),
         now(SUNLIGHT, 0.0),
         now(AMBIENT, 1.7),
         now(ZENITH, 1.0),

@@ -9,7 +9,7 @@ from drivegen.datamodules.scene.log import Kind
 from drivegen.datamodules.scene.map_building import centerline_of
 from drivegen.datamodules.scene.poses import Poses, poses_from_local, poses_of
 from drivegen.datamodules.scene.road_map import Area, Mark
-from drivegen.datamodules.tables import Table, joined, table
+from drivegen.datamodules.tables import Table, joined, row_type, table
 
 SCENERY_RADIUS_M = 110.0
 LAMP_HEIGHT_M = 6.5
@@ -27,6 +27,35 @@ CAR_COLORS = np.array([
     (0.04, 0.22, 0.1), (0.75, 0.55, 0.04), (0.12, 0.35, 0.55), (0.45, 0.2, 0.06), (0.85, 0.85, 0.8),
 ])  # fmt: skip
 WALL_COLORS = np.array([(0.6, 0.52, 0.4), (0.42, 0.17, 0.11), (0.55, 0.55, 0.55), (0.7, 0.66, 0.55), (0.3, 0.36, 0.43)])
+
+_CAR, _TRUCK, _PERSON, _CONE, _THING = range(5)
+_FIGURES = {
+    Kind.VEHICLE: _CAR,
+    Kind.EGO: _CAR,
+    Kind.PEDESTRIAN: _PERSON,
+    Kind.BICYCLE: _PERSON,
+    Kind.TRAFFIC_CONE: _CONE,
+}
+_FIGURE_OF_KIND = np.array([_FIGURES.get(kind, _THING) for kind in Kind])
+# A part's sizes are shares of its box's. Its colour is its own, plus some of its track's paint.
+_SHARES = {"length": "length", "width": "width", "bottom": "height", "top": "height"}
+_PARTS = np.array(
+    [
+        (_CAR, 1, 1, 0, 0.6, 0, 0, 1, Surface.CAR_BODY, Label.VEHICLE),
+        (_CAR, 0.58, 0.88, 0.6, 1, -0.05, 0, 1, Surface.CAR_CABIN, Label.VEHICLE),
+        (_TRUCK, 1, 1, 0, 0.42, 0, 0, 1, Surface.CAR_BODY, Label.VEHICLE),
+        (_TRUCK, 0.9, 1, 0.42, 1, -0.05, 0, 1, Surface.CAR_CABIN, Label.VEHICLE),
+        (_PERSON, 0.6, 0.7, 0, 0.48, 0, (0.02, 0.03, 0.08), 0.1, Surface.PLAIN, Label.PEDESTRIAN),
+        (_PERSON, 0.8, 1, 0.48, 0.85, 0, 0, 1, Surface.PLAIN, Label.PEDESTRIAN),
+        (_PERSON, 0.4, 0.4, 0.85, 1, 0, SKIN, 0, Surface.PLAIN, Label.PEDESTRIAN),
+        (_CONE, 1, 1, 0, 0.5, 0, ORANGE, 0, Surface.PLAIN, Label.OBJECT),
+        (_CONE, 0.55, 0.55, 0.5, 1, 0, (0.9, 0.6, 0.45), 0, Surface.PLAIN, Label.OBJECT),
+        (_THING, 1, 1, 0, 1, 0, ORANGE, 0, Surface.PLAIN, Label.OBJECT),
+    ],
+    row_type(
+        figure="u1", **dict.fromkeys([*_SHARES, "ahead"], "f8"), color=("f4", 3), paint="f4", surface="u1", label="u1"
+    ),
+)
 
 
 def solids(
@@ -47,43 +76,18 @@ def solids(
     )
 
 
-def road_users(boxes: Table, palette: np.ndarray) -> Table:
-    """Standing on level ground. `palette` has colours, which tracks take in turn."""
-    is_vehicle, is_person = (
-        np.isin(boxes["kind"], (Kind.VEHICLE, Kind.EGO)),
-        np.isin(boxes["kind"], (Kind.PEDESTRIAN, Kind.BICYCLE)),
+def road_users(boxes: Table, ego: Poses, palette: np.ndarray) -> Table:
+    """In the map's frame, standing on level ground. `palette` has colours, which tracks take in turn."""
+    figures = _FIGURE_OF_KIND[boxes["kind"]]
+    figures[(figures == _CAR) & (boxes["height"] > TRUCK_FROM_M)] = _TRUCK
+    rows, columns = np.nonzero(figures[:, None] == _PARTS["figure"])
+    whole, parts = boxes.take(rows), _PARTS.take(columns)
+    poses = poses_from_local(
+        ego, poses_from_local(poses_of(whole), (parts["ahead"] * whole["length"])[:, None] * [1, 0, 0])
     )
-
-    def part(rows: Table, sizes: tuple, colors: object, surface: Surface, label: Label, back: object = 0.0) -> Table:
-        """`sizes` are shares of the box: of its length and width, and of its height for the bottom and the top."""
-        poses = poses_from_local(poses_of(rows), (-back * rows["length"])[:, None] * [1, 0, 0])  # type: ignore[operator]
-        scaled = (
-            share * rows[name] for share, name in zip(sizes, ("length", "width", "height", "height"), strict=True)
-        )
-        return solids(poses, *scaled, colors, surface, label)  # type: ignore[call-arg]
-
-    cars, people, objects = boxes[is_vehicle], boxes[is_person], boxes[~is_vehicle & ~is_person]
-    paint, clothes = palette[cars["track"] % len(palette)], palette[people["track"] % len(palette)]
-    is_truck = cars["height"] > TRUCK_FROM_M
-    waist = np.where(is_truck, 0.42, 0.6)
-    narrowing = np.where(objects["kind"] == Kind.TRAFFIC_CONE, 0.55, 1)
-    parts = [
-        part(cars, (1, 1, 0, waist), paint, Surface.CAR_BODY, Label.VEHICLE),
-        part(
-            cars,
-            (np.where(is_truck, 0.9, 0.58), np.where(is_truck, 1, 0.88), waist, 1),
-            paint,
-            Surface.CAR_CABIN,
-            Label.VEHICLE,
-            0.05,
-        ),
-        part(people, (0.6, 0.7, 0, 0.48), np.roll(clothes, 1, axis=1) * 0.25, Surface.PLAIN, Label.PEDESTRIAN),
-        part(people, (0.8, 1, 0.48, 0.85), clothes, Surface.PLAIN, Label.PEDESTRIAN),
-        part(people, (0.4, 0.4, 0.85, 1), SKIN, Surface.PLAIN, Label.PEDESTRIAN),
-        part(objects, (1, 1, 0, 0.5), ORANGE, Surface.PLAIN, Label.OBJECT),
-        part(objects, (narrowing, narrowing, 0.5, 1), (0.9, 0.6, 0.45), Surface.PLAIN, Label.OBJECT),
-    ]
-    return joined(parts, SOLID)
+    sizes = [parts[share] * whole[size] for share, size in _SHARES.items()]
+    colors = parts["color"] + parts["paint"][:, None] * palette[whole["track"] % len(palette)]
+    return solids(poses, *sizes, colors, parts["surface"], parts["label"])  # type: ignore[call-arg]
 
 
 def signal_poses(index: MapIndex, lane_ids: np.ndarray) -> tuple[Poses, np.ndarray]:

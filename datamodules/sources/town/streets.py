@@ -16,14 +16,14 @@ from drivegen.datamodules.scene.poses import Poses, poses_from_local
 from drivegen.datamodules.scene.road_map import Area, Mark, RoadMap
 
 STEP_M = 1.0
-LANE_M = 3.6
+LANE_M = 4.1
 WALKWAY_M = 2.5
 CORNER_RADIUS_M = 7.0
 CROSSWALK_M = 3.0
 ARM_M = 80
 # Streets that do not meet stay this far apart.
 CLEARANCE_M = 32.0
-BEND_RADIUS_M, BEND_RAD, STRAIGHT_M = (24.0, 50.0), (0.6, 1.3), (4, 20)
+BEND_RADIUS_M, BEND_RAD, STRAIGHT_M = (30.0, 55.0), (0.6, 1.3), (4, 20)
 JUNCTION_APPROACH_M = 18
 
 
@@ -96,7 +96,7 @@ def lay_out(random: np.random.Generator, length_m: float) -> Streets:
     """Streets whose route is at least this long."""
     lanes, shoulder = 1 + int(random.random() < 0.4), random.choice([0.8, 2.4])
     start = np.array([0, 0, random.uniform(-np.pi, np.pi)])
-    limit, reach = random.choice([30, 40, 45, 50]) / 3.6, lanes * LANE_M + shoulder + CORNER_RADIUS_M
+    limit, reach = random.choice([30, 35, 40, 45]) / 3.6, lanes * LANE_M + shoulder + CORNER_RADIUS_M
     # Each step is a street and the junction at its end. A step that comes near earlier ones is drawn again.
     steps: list[tuple[Poses, Turn, dict[Turn, Poses]]] = []
     while sum(len(line) * STEP_M for line, _, _ in steps) < length_m:

@@ -24,7 +24,7 @@ from drivegen.datamodules.sources.town.streets import (
 )
 from drivegen.datamodules.tables import Table, joined, ranges, table
 
-LATERAL_MPS2, SLOWING_MPS2 = 2.6, 1.4
+LATERAL_MPS2, SLOWING_MPS2 = 2.9, 1.5
 ALL_RED_S = 3.0
 RED_SHARE = 0.55
 COMMAND_WITHIN_M = 30.0
