@@ -17,7 +17,9 @@ team:
   email: null
   institution: null
   country: null
-seed: 0  # for a planner that samples
+samples: 0  # plans to draw a scene besides the planner's best one, for BPT; only some planners can
+temperature: 1.0  # of those draws
+seed: 0
 batch_size: null  # null is 64, or on the CPU 4 a core for a planner with sensors
 workers: 0  # loading processes
 threads: null  # for scoring on the CPU; null is one a core

@@ -14,5 +14,6 @@ seed: 0
 checkpoint: null  # weights to start from, ours or NAVSIM's
 resume: true  # go on with an unfinished run of the same settings in `out`
 checkpoint_steps: 1000  # last.ckpt is saved after each epoch, and this often within one
+export: false  # true also writes best.safetensors: the best weights in half precision, to share
 compile: false  # true runs the network through torch.compile
 threads: null  # for scoring on the CPU; null is one a core

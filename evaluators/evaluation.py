@@ -15,8 +15,9 @@ from drivegen.evaluators.results import Results, known_mean
 class Evaluation(NamedTuple):
     dataset: Dataset
     tokens: list[str]
-    plans: np.ndarray  # [scenes, seeds or samples, poses, 3]
-    values: dict[str, np.ndarray]  # each [scenes, seeds or samples]; NaN where there is none
+    plans: np.ndarray  # [scenes, seeds, poses, 3]
+    values: dict[str, np.ndarray]  # each [scenes, seeds]; NaN where there is none
+    samples: np.ndarray | None = None  # [scenes, samples, poses, 3]
 
     @classmethod
     def of_batches(cls, parts: Sequence[Self]) -> Self:
@@ -25,7 +26,10 @@ class Evaluation(NamedTuple):
         order = np.argsort(dataset.numbers_of(tokens))
         values = {name: np.concatenate([part.values[name] for part in parts])[order] for name in parts[0].values}
         plans = np.concatenate([part.plans for part in parts])[order]
-        return cls(dataset, [tokens[row] for row in order], plans, values)
+        drawn = [part.samples for part in parts if part.samples is not None]
+        return cls(
+            dataset, [tokens[row] for row in order], plans, values, np.concatenate(drawn)[order] if drawn else None
+        )
 
     @classmethod
     def of_seeds(cls, seeds: Sequence[Self]) -> Self:
@@ -33,7 +37,7 @@ class Evaluation(NamedTuple):
         if len({seed.plans.shape[2] for seed in seeds}) > 1:
             raise InputError("The checkpoints plan different numbers of poses. Evaluate them one at a time.")
         values = {name: np.hstack([seed.values[name] for seed in seeds]) for name in first.values}
-        return cls(first.dataset, first.tokens, np.hstack([seed.plans for seed in seeds]), values)
+        return cls(first.dataset, first.tokens, np.hstack([seed.plans for seed in seeds]), values, first.samples)
 
     @property
     def runs(self) -> list[Plans]:

@@ -9,16 +9,22 @@ from drivegen.datamodules.clips.batch import Batch
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.scene.planner import Planner
 from drivegen.evaluators.evaluation import Evaluation
-from drivegen.evaluators.measuring import measure
+from drivegen.evaluators.measuring import NO_SAMPLING, Sampling, measure
 from drivegen.evaluators.metrics import Metric
 
 
 class Evaluator(LightningModule):
     """Give `Trainer.test` a loader for each dataset, then read `evaluations`."""
 
-    def __init__(self, planner: Planner, datasets: Sequence[Dataset], metrics: Mapping[str, Metric]) -> None:
+    def __init__(
+        self,
+        planner: Planner,
+        datasets: Sequence[Dataset],
+        metrics: Mapping[str, Metric],
+        sampling: Sampling = NO_SAMPLING,
+    ) -> None:
         super().__init__()
-        self.planner, self.datasets, self.metrics = planner, datasets, metrics
+        self.planner, self.datasets, self.metrics, self.sampling = planner, datasets, metrics, sampling
         self.evaluations: list[Evaluation] = []
         self._parts: list[list[Evaluation]] = []
 
@@ -27,7 +33,7 @@ class Evaluator(LightningModule):
 
     def test_step(self, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> None:
         dataset = self.datasets[dataloader_idx]
-        self._parts[dataloader_idx].append(measure(self.planner, batch, dataset, self.metrics.values()))
+        self._parts[dataloader_idx].append(measure(self.planner, batch, dataset, self.metrics.values(), self.sampling))
 
     def on_test_end(self) -> None:
         # Ranks share scenes and not means, so nothing is padded and the result is that of one process.

@@ -1,6 +1,8 @@
 """Shows a planner one batch, and measures its plans."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import torch
@@ -8,22 +10,54 @@ from torch import Tensor
 
 from drivegen.datamodules.clips.batch import Batch
 from drivegen.datamodules.dataset import Dataset
-from drivegen.datamodules.errors import InputError
-from drivegen.datamodules.scene.planner import Observation, Planner
+from drivegen.datamodules.errors import InputError, check_number
+from drivegen.datamodules.scene.planner import Observation, Planner, SamplingPlanner
+from drivegen.evaluators.bpt import MAX_SAMPLES
 from drivegen.evaluators.evaluation import Evaluation
-from drivegen.evaluators.metrics import Metric, PlanSets
+from drivegen.evaluators.metrics import Metric, Planned, PlanSets
 from drivegen.evaluators.pdms.scorer import scored_poses
 
 SENSORS = "view", "lidar", "clip"
 
 
-def measure(planner: Planner, batch: Batch, dataset: Dataset, metrics: Iterable[Metric]) -> Evaluation:
-    plans = _plan(planner, batch, dataset)
+@dataclass(frozen=True)
+class Sampling:
+    samples: int = 0
+    temperature: float = 1.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_number("samples", self.samples, 0, MAX_SAMPLES, whole=True)
+        check_number("temperature", self.temperature, 0.001, 100)
+
+    def check(self, planner: Planner) -> None:
+        if self.samples and not isinstance(planner, SamplingPlanner):
+            raise InputError(
+                f"{type(planner).__name__} always gives the same plan, so it has no samples. "
+                "Leave out samples=, or use a planner with a method sample(), such as model=emma."
+            )
+
+
+NO_SAMPLING = Sampling()
+
+
+def measure(
+    planner: Planner, batch: Batch, dataset: Dataset, metrics: Iterable[Metric], sampling: Sampling = NO_SAMPLING
+) -> Evaluation:
+    observation = _observe(planner, batch, dataset)
+    plans, samples = _checked(planner.plan(observation), f"{type(planner).__name__}.plan", batch), None
+    if sampling.samples:
+        drawn = cast(SamplingPlanner, planner).sample(
+            observation, sampling.samples, sampling.temperature, sampling.seed
+        )
+        samples = _checked(drawn, f"{type(planner).__name__}.sample", batch)
     # The planner may run in half precision, but not what measures it.
     with torch.autocast(plans.device.type, enabled=False):
-        measured = [metric(plans, batch, dataset) for metric in metrics]
+        measured = [metric(Planned(plans, samples), batch, dataset) for metric in metrics]
     values = {name: each.cpu().numpy() for result in measured for name, each in result.items()}
-    return Evaluation(dataset, list(batch.tokens), plans.cpu().numpy(), values)
+    return Evaluation(
+        dataset, list(batch.tokens), plans.cpu().numpy(), values, None if samples is None else samples.cpu().numpy()
+    )
 
 
 def sensors_of(planner: Planner) -> tuple[str, ...]:
@@ -36,17 +70,20 @@ def sensors_of(planner: Planner) -> tuple[str, ...]:
     return tuple(sensors)
 
 
-def _plan(planner: Planner, batch: Batch, dataset: Dataset) -> PlanSets:
+def _observe(planner: Planner, batch: Batch, dataset: Dataset) -> Observation:
     is_privileged = getattr(planner, "privileged", False)
     scenes = [dataset[number] for number in dataset.numbers_of(batch.tokens)] if is_privileged else ()
     sensors = {name: getattr(batch, name) for name in sensors_of(planner)}
-    plans = planner.plan(Observation(batch.tokens, batch.ego, scenes=scenes, **sensors))
+    return Observation(batch.tokens, batch.ego, scenes=scenes, **sensors)
+
+
+def _checked(plans: object, method: str, batch: Batch) -> PlanSets:
     try:
         if not isinstance(plans, Tensor | np.ndarray):
             raise InputError(f"it returned a {type(plans).__name__}. Return a tensor or an array.")
         scored_poses(tuple(plans.shape), len(batch.tokens))
     except InputError as error:
-        raise InputError(f"{type(planner).__name__}.plan: {error}") from None
+        raise InputError(f"{method}: {error}") from None
     # A copy, since a planner may fill the same array again.
     plans = plans.detach().clone() if isinstance(plans, Tensor) else torch.from_numpy(plans.copy())
     plans = plans.to(batch.future.poses.device, torch.promote_types(plans.dtype, torch.float32))

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -21,13 +21,18 @@ from drivegen.datamodules.scene.log import FRAME_S
 from drivegen.evaluators.bpt import SIGNIFICANCE, behavior_permutation_test
 from drivegen.evaluators.displacement import average_displacement_error, final_displacement_error
 from drivegen.evaluators.pdms.scorer import COLUMNS, PDMScorer
-from drivegen.evaluators.plans import load_plans
+from drivegen.evaluators.plans import load_samples
 
 type PlanSets = Float[Tensor, "B K P 3"]
 
 
+class Planned(NamedTuple):
+    plans: PlanSets
+    samples: Float[Tensor, "B samples P 3"] | None = None
+
+
 class Metric(Protocol):
-    def __call__(self, plans: PlanSets, batch: Batch, dataset: Dataset) -> Mapping[str, Float[Tensor, "B K"]]:
+    def __call__(self, planned: Planned, batch: Batch, dataset: Dataset) -> Mapping[str, Float[Tensor, "B K"]]:
         """Values by name, NaN where there is none."""
 
 
@@ -38,7 +43,8 @@ class PDMS:
         self.threads = threads
         self._scorers: dict[tuple[Path, str], PDMScorer] = {}
 
-    def __call__(self, plans: PlanSets, batch: Batch, dataset: Dataset) -> dict[str, Tensor]:
+    def __call__(self, planned: Planned, batch: Batch, dataset: Dataset) -> dict[str, Tensor]:
+        plans = planned.plans
         device = str(plans.device) if plans.is_cuda and find_spec("numba_cuda") else "cpu"
         if (key := (dataset.folder, device)) not in self._scorers:
             self._scorers[key] = PDMScorer(dataset, device, self.threads)
@@ -50,37 +56,40 @@ class PDMS:
 
 
 class Displacement:
-    """ADE and FDE in metres over the plans' own horizon, where the log goes on that long."""
+    """ADE and FDE in metres over the plans' own horizon, where the log goes on that long; and the best sample's ADE."""
 
-    def __call__(self, plans: PlanSets, batch: Batch, dataset: Dataset) -> dict[str, Tensor]:
-        plans = _at_2_hz(plans)
+    def __call__(self, planned: Planned, batch: Batch, dataset: Dataset) -> dict[str, Tensor]:
+        plans, logged = _at_2_hz(planned.plans), batch.future.poses
+        errors = {"ade": average_displacement_error(plans, logged), "fde": final_displacement_error(plans, logged)}
+        if planned.samples is not None:
+            least = average_displacement_error(_at_2_hz(planned.samples), logged).amin(dim=1, keepdim=True)
+            errors["min_ade"] = least.expand(plans.shape[:2])
         is_logged = batch.future.valid[:, : plans.shape[2]].all(dim=1, keepdim=True)
-        errors = {"ade": average_displacement_error, "fde": final_displacement_error}
         return {
-            f"{name}_{plans.shape[2] * FRAME_S:g}s": error(plans, batch.future.poses).where(is_logged, torch.nan)
-            for name, error in errors.items()
+            f"{name}_{plans.shape[2] * FRAME_S:g}s": error.where(is_logged, torch.nan) for name, error in errors.items()
         }
 
 
 @dataclass
 class BPT:
-    """Tests each scene's sampled plans against those of `reference`, a file of plans from the real video."""
+    """Tests each scene's samples against those in `reference`, the plans.npz of a run on the real video."""
 
     reference: str
     permutations: int = 1000
     statistic: str = "chamfer"
 
     def __post_init__(self) -> None:
-        runs = load_plans(Path(self.reference).expanduser())
-        self._by_token = [dict(zip(run.tokens, run.poses, strict=True)) for run in runs]
+        self._by_token = dict(zip(*load_samples(Path(self.reference).expanduser()), strict=True))
 
-    def __call__(self, plans: PlanSets, batch: Batch, dataset: Dataset) -> dict[str, Tensor]:
-        if missing := [token for token in batch.tokens if any(token not in run for run in self._by_token)]:
+    def __call__(self, planned: Planned, batch: Batch, dataset: Dataset) -> dict[str, Tensor]:
+        if planned.samples is None:
+            raise InputError("BPT compares sets of sampled plans. Give samples=10.")
+        if missing := [token for token in batch.tokens if token not in self._by_token]:
             raise InputError(f"{self.reference}: has no plans for {some_of(missing)}. Give plans of the same scenes.")
-        real = torch.tensor(np.array([[run[token] for run in self._by_token] for token in batch.tokens]))
-        real, sampled = _at_2_hz(real.to(plans.device))[..., :2], _at_2_hz(plans)[..., :2]
+        real = torch.tensor(np.array([self._by_token[token] for token in batch.tokens]), device=planned.samples.device)
+        real, sampled = _at_2_hz(real)[..., :2], _at_2_hz(planned.samples)[..., :2]
         p_values = behavior_permutation_test(real, sampled, self.permutations, statistic=self.statistic).p_values
-        p_values = p_values[:, None].expand(plans.shape[:2])
+        p_values = p_values[:, None].expand(planned.plans.shape[:2])
         return {"bpt_p_value": p_values, "bpt_fail_to_reject": (p_values >= SIGNIFICANCE).double()}
 
 

@@ -32,8 +32,14 @@ class _Fields:
     poses: np.ndarray
 
 
-def save_plans(path: Path, plans: Plans) -> None:
-    np.savez(path, tokens=np.array(plans.tokens), plans=plans.poses, format_version=FORMAT_VERSION)
+def save_plans(path: Path, plans: Plans, samples: np.ndarray | None = None) -> None:
+    drawn: dict[str, Any] = {} if samples is None else {"samples": samples}
+    np.savez(path, tokens=np.array(plans.tokens), plans=plans.poses, format_version=FORMAT_VERSION, **drawn)
+
+
+def load_samples(path: Path) -> Plans:
+    """Each scene's set of sampled plans."""
+    return _read_arrays(path, "samples", "Give the plans.npz that `drivegen evaluate samples=10` writes.")
 
 
 def load_plans(path: Path) -> list[Plans]:
@@ -52,12 +58,20 @@ def load_plans(path: Path) -> list[Plans]:
 
 def _read_npz(path: Path) -> list[Plans]:
     remedy = "Save it with numpy.savez(file, tokens=list_of_text, plans=array_of_numbers)."
+    names, poses = _read_arrays(path, "plans", remedy)
+    if poses.ndim == 3:
+        return [Plans(names, poses)]
+    _check_seed_count(path, poses.shape[1])
+    return [Plans(names, poses[:, seed]) for seed in range(poses.shape[1])]
+
+
+def _read_arrays(path: Path, key: str, remedy: str) -> Plans:
     with reading(path, "plans", remedy), path.open("rb") as file, np.lib.npyio.NpzFile(file) as content:
-        if missing := [name for name in ("tokens", "plans") if name not in content]:
+        if missing := [name for name in ("tokens", key) if name not in content]:
             raise ValueError(f"it has no array named {missing[0]!r}")
         if (version := int(content.get("format_version", FORMAT_VERSION))) > FORMAT_VERSION:
             raise InputError(f"{path}: has format version {version}, newer than {FORMAT_VERSION}. Upgrade drivegen.")
-        tokens, poses = content["tokens"], content["plans"]
+        tokens, poses = content["tokens"], content[key]
         if tokens.dtype.kind not in "US" or tokens.ndim != 1:
             raise ValueError("its tokens are not a list of text")
         if poses.dtype.kind not in "fiu":
@@ -67,10 +81,7 @@ def _read_npz(path: Path) -> list[Plans]:
         scored_poses(poses.shape, len(names))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    if poses.ndim == 3:
-        return [Plans(names, poses)]
-    _check_seed_count(path, poses.shape[1])
-    return [Plans(names, poses[:, seed]) for seed in range(poses.shape[1])]
+    return Plans(names, poses)
 
 
 def _read_submission(path: Path) -> list[Plans]:

@@ -1,5 +1,6 @@
 """Checkpoints, ours and NAVSIM's. Loading one runs no code from it and fetches nothing."""
 
+import json
 import pickle
 import pkgutil
 import zipfile
@@ -7,13 +8,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from drivegen.datamodules.errors import InputError, reading, some_of
+from drivegen.datamodules.folders import whole_file
 from drivegen.models.planners.official import from_official
 
 FORMAT = "drivegen-checkpoint"
 FORMAT_VERSION = 1
+SHIPPED = Path(__file__).with_name("weights")
 TRUSTED_PACKAGE = "drivegen.models."
 REMEDY = "Give a whole checkpoint from `drivegen train`, or NAVSIM's TransFuser, LTF or Ego Status MLP."
 
@@ -57,15 +62,32 @@ def header(config: dict[str, Any]) -> dict[str, Any]:
     return {"format": FORMAT, "format_version": FORMAT_VERSION, "config": config}
 
 
-def read_checkpoint(path: str | Path) -> Checkpoint:
-    path = Path(path).expanduser()
+def export(checkpoint: Checkpoint, path: Path) -> None:
+    """For sharing: half the size, and of the run's settings only those that name none of its data."""
+    half = torch.finfo(torch.float16).max
+    weights = {
+        name: (tensor.half() if tensor.is_floating_point() and (tensor.abs() <= half).all() else tensor)
+        .contiguous()
+        .clone()
+        for name, tensor in checkpoint.weights.items()
+    }
+    config = {key: checkpoint.config.get(key) for key in ("model", "seed")}
+    with whole_file(path) as partial:
+        save_file(weights, partial, {FORMAT: json.dumps(header(config))})
+
+
+def checkpoint_path(name: str | Path) -> Path:
+    """A file of that name comes before the shipped weights of that name."""
+    path, shipped = Path(name).expanduser(), {each.stem: each for each in SHIPPED.glob("*.safetensors")}
+    if not path.is_file() and str(name) not in shipped:
+        raise InputError(f"{path}: there is no such file. Give a checkpoint, or one of {', '.join(sorted(shipped))}.")
+    return path if path.is_file() else shipped[str(name)]
+
+
+def read_checkpoint(name: str | Path) -> Checkpoint:
+    path = checkpoint_path(name)
     with reading(path, "a checkpoint", REMEDY):
-        try:
-            content = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
-        except pickle.UnpicklingError:
-            raise ValueError("it holds more than tensors and plain values") from None
-        except (RuntimeError, EOFError, IndexError, KeyError):
-            raise ValueError("it is cut short, or not a PyTorch file") from None
+        content = _read_exported(path) if path.suffix.lower() == ".safetensors" else _read_torch(path)
         weights = content.get("state_dict", content) if isinstance(content, dict) else None
         if not (isinstance(weights, dict) and all(isinstance(tensor, Tensor) for tensor in weights.values())):
             raise ValueError("it has no state_dict of tensors")
@@ -75,3 +97,18 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
         if (version := content["format_version"]) > FORMAT_VERSION:
             raise InputError(f"{path}: has format version {version}, newer than {FORMAT_VERSION}. Upgrade drivegen.")
         return Checkpoint(path, dict(content["config"]), weights)
+
+
+def _read_exported(path: Path) -> dict[str, Any]:
+    with safe_open(path, "pt") as file:
+        weights = {name: file.get_tensor(name) for name in file.offset_keys()}
+        return json.loads((file.metadata() or {}).get(FORMAT, "{}")) | {"state_dict": weights}
+
+
+def _read_torch(path: Path) -> Any:
+    try:
+        return torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    except pickle.UnpicklingError:
+        raise ValueError("it holds more than tensors and plain values") from None
+    except (RuntimeError, EOFError, IndexError, KeyError):
+        raise ValueError("it is cut short, or not a PyTorch file") from None

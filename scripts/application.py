@@ -19,8 +19,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from drivegen.datamodules.errors import InputError, some_of
 
-SWITCHES = {"subset", "clips", "submission", "compile", "render", "lossless"}
-COUNTS = {"workers": 0, "batch_size": 1, "scenes": 1, "threads": 1, "poses": 8}
+SWITCHES = {"subset", "clips", "submission", "compile", "export", "resume", "render", "lossless"}
+COUNTS = {"workers": 0, "batch_size": 1, "scenes": 1, "threads": 1, "samples": 0, "seed": 0, "poses": 8}
 PATHS = {"out", "data", "plans", "root", "maps", "filter", "checkpoint", "val_data", "results"}
 
 

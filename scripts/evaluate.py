@@ -14,7 +14,7 @@ from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.folders import output_folder
 from drivegen.datamodules.progress import with_progress
 from drivegen.evaluators.evaluation import Evaluation
-from drivegen.evaluators.measuring import measure, sensors_of
+from drivegen.evaluators.measuring import Sampling, measure, sensors_of
 from drivegen.evaluators.pdms.scorer import UNSCORABLE, PDMScorer
 from drivegen.evaluators.plans import MAX_SEEDS, Plans, save_plans
 from drivegen.evaluators.results import SUMMARY, describe, scorable_tokens
@@ -34,6 +34,8 @@ def run(config: DictConfig) -> None:
         raise InputError("model= or checkpoint= must be given. See `drivegen evaluate --help`.")
     if config.submission:
         team_fields(dict(config.team))
+    if config.samples and isinstance(config.checkpoint, ListConfig) and len(config.checkpoint) > 1:
+        raise InputError("samples= is for one planner at a time. Sweep over the checkpoints with -m.")
     find_own_code()
     name_run(config)
     out, tokens = path_of(config.out), _tokens_to_plan(config)
@@ -70,6 +72,8 @@ def _evaluate(config: DictConfig, tokens: list[str], folder: Path) -> None:
 
 def _run_planner(planner: Any, config: DictConfig, dataset: Dataset, tokens: list[str]) -> Evaluation:
     sensors, is_on_cpu = sensors_of(planner), config.device == "cpu"
+    sampling = Sampling(config.samples, config.temperature, config.seed)
+    sampling.check(planner)
     usual = min(SCENES_A_CORE * torch.get_num_threads(), BATCH_SIZE) if sensors and is_on_cpu else BATCH_SIZE
     batch_size = config.batch_size or usual
     loader = scene_loader(dataset, sensors, batch_size, config.workers, tokens)
@@ -81,7 +85,7 @@ def _run_planner(planner: Any, config: DictConfig, dataset: Dataset, tokens: lis
         # With no weights to place and no ranks to gather, importing Lightning would take longer than the work.
         metrics = [build(metric) for metric in config.evaluator.metrics.values()]
         with torch.no_grad():
-            return Evaluation.of_batches([measure(planner, batch, dataset, metrics) for batch in batches])
+            return Evaluation.of_batches([measure(planner, batch, dataset, metrics, sampling) for batch in batches])
 
     from drivegen.models.planners.learned import LearnedPlanner
 
@@ -89,7 +93,7 @@ def _run_planner(planner: Any, config: DictConfig, dataset: Dataset, tokens: lis
     if isinstance(planner, LearnedPlanner):
         planner.eval().check_dataset(dataset)
         planner.freeze_for_planning(trainer.strategy.root_device, trainer.precision)
-    evaluator = build(config.evaluator, _partial_=True)(planner, [dataset])
+    evaluator = build(config.evaluator, _partial_=True)(planner, [dataset], sampling=sampling)
     trainer.test(evaluator, batches, verbose=False)
     return evaluator.evaluations[0]
 
@@ -97,8 +101,12 @@ def _run_planner(planner: Any, config: DictConfig, dataset: Dataset, tokens: lis
 def _save(evaluation: Evaluation, config: DictConfig, record: dict[str, Any], folder: Path) -> None:
     plans, dataset = evaluation.plans, evaluation.dataset
     if plans.shape[1] > MAX_SEEDS:
-        raise InputError(f"There are {plans.shape[1]} plans a scene. Give at most {MAX_SEEDS} seeds and samples.")
-    save_plans(folder / "plans.npz", Plans(evaluation.tokens, plans[:, 0] if plans.shape[1] == 1 else plans))
+        raise InputError(f"There are {plans.shape[1]} plans a scene. Give at most {MAX_SEEDS} seeds.")
+    save_plans(
+        folder / "plans.npz",
+        Plans(evaluation.tokens, plans[:, 0] if plans.shape[1] == 1 else plans),
+        evaluation.samples,
+    )
     if config.submission:
         save_submission(folder / "submission.pkl", evaluation.runs, dict(config.team))
     if results := evaluation.results():

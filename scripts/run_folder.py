@@ -14,7 +14,7 @@ from drivegen.datamodules.folders import whole_file
 CONFIG, FINISHED, LOCK = "config.yaml", "training.json", ".lock"
 # These may differ when a run resumes: they say how fast it goes or how it is watched, or they mend a diverged run.
 FREE_SETTINGS = (
-    *("out", "device", "compile", "resume", "threads", "checkpoint_steps", "logger", "datamodule.workers"),
+    *("out", "device", "compile", "export", "resume", "threads", "checkpoint_steps", "logger", "datamodule.workers"),
     *("trainer.precision", "trainer.gradient_clip_val", "trainer.log_every_n_steps", "trainer.max_time"),
     "evaluator.metrics.pdms.threads",
 )

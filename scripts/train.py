@@ -13,8 +13,8 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.folders import whole_file
 from drivegen.evaluators.measuring import sensors_of
-from drivegen.models.checkpoints import read_checkpoint
-from drivegen.models.planners.learned import LearnedPlanner
+from drivegen.models.checkpoints import export, read_checkpoint
+from drivegen.models.learning import Learner
 from drivegen.scripts.application import build, path_of, settings_of
 from drivegen.scripts.callbacks import BEST, LAST, Checkpoints, Validation
 from drivegen.scripts.loggers import is_sweep, name_run, open_logger
@@ -51,7 +51,7 @@ def _train(config: DictConfig, out: Path) -> None:
         val_data=settings["val_data"],
     )
     datasets = [dataset for dataset, _ in datamodule.val_sets]
-    if isinstance(model, LearnedPlanner):
+    if isinstance(model, Learner):
         for dataset in *map(Dataset, data if isinstance(data, dict) else [data]), *datasets:
             model.check_dataset(dataset)
         if last is None and config.checkpoint is None:
@@ -97,6 +97,8 @@ def _finish(trainer: Trainer, model: LightningModule, validation: Validation, se
             folder.mkdir(exist_ok=True)
             results.save(folder, settings)
             results.show()
+    if settings["export"]:
+        export(read_checkpoint(out / BEST), (out / BEST).with_suffix(".safetensors"))
     record = {"steps": trainer.global_step, "best_epoch": best["epoch"], "best_step": best["step"]}
     record["validation"] = [evaluation.means for evaluation in evaluations]
     with whole_file(out / FINISHED) as partial:

@@ -29,6 +29,16 @@ def openscene(shared, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def town(tmp_path_factory):
+    """The folder of 36 town scenes in 3 drives, with every field. The view is 256 x 64 and the LiDAR 64 x 64."""
+    from drivegen.datamodules.clips.settings import LidarSettings, SampleSettings, ViewSettings
+    from drivegen.datamodules.sources.town.source import Town
+
+    samples = SampleSettings(view=ViewSettings(256, 64), lidar=LidarSettings(pixels_per_m=1))
+    return prepare_from(Town(36, seed=7), tmp_path_factory.mktemp("town"), samples=samples)
+
+
+@pytest.fixture(scope="session")
 def recorded(shared):
     """What the official devkit answers on those logs."""
     return dict(np.load(shared / "expected" / "pdms_v1.npz"))

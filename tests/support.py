@@ -20,8 +20,8 @@ from drivegen.evaluators.pdms.reference import pdms_references
 NOW = 3
 
 
-def prepare_from(source, out, workers=1):
-    prepare(source, out, {"pdms": pdms_references}, {}, workers)
+def prepare_from(source, out, workers=1, samples=None):
+    prepare(source, out, {"pdms": pdms_references}, {}, workers, samples)
     return out
 
 

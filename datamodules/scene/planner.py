@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
@@ -57,6 +57,14 @@ class Observation:
 class Planner(Protocol):
     def plan(self, observation: Observation) -> Float[Tensor | np.ndarray, "scenes poses 3"]:
         """8 or 10 future poses at 2 Hz, in each scene's ego frame."""
+
+
+@runtime_checkable
+class SamplingPlanner(Planner, Protocol):
+    def sample(
+        self, observation: Observation, samples: int, temperature: float, seed: int
+    ) -> Float[Tensor | np.ndarray, "scenes samples poses 3"]:
+        """Plans drawn at random. Each scene's depend on `seed` and its token alone: see `seeds.scene_random`."""
 
 
 def logged_future(scene: Scene) -> tuple[np.ndarray, np.ndarray]:

@@ -14,7 +14,8 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.scene.planner import Observation
 from drivegen.models.cpu.layers import fold_batch_norms, on_each_core, use_quick_layers
-from drivegen.models.planners.learned import LearnedPlanner, ego_status, imitation_loss, require, status_width
+from drivegen.models.learning import require
+from drivegen.models.planners.learned import LearnedPlanner, ego_status, imitation_loss, status_width
 from drivegen.models.planners.transfuser.backbone import make_encoder, pooled
 from drivegen.models.planners.transfuser.detection_loss import detection_losses
 from drivegen.models.planners.transfuser.network import Network, Outputs

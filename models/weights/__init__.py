@@ -1,0 +1,1 @@
+"""Shipped weights, each with its model card. `checkpoint=NAME` reads NAME.safetensors."""
