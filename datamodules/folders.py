@@ -1,5 +1,6 @@
 """Output folders that are never overwritten, never shared by two runs, and never look finished before they are."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -51,9 +52,12 @@ def output_folder(out: Path, last: str, resume_key: str | None = None) -> Iterat
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield a name to write to, which becomes `path` only once it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}")
-    yield partial
-    partial.replace(path)
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _refuse_if_used(out: Path, last: str) -> None:

@@ -1,12 +1,14 @@
 """What every model that `drivegen train` fits has in common."""
 
 import math
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import torch
 from lightning import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
-from torch import Tensor
+from torch import Tensor, nn
 
 from drivegen.datamodules.clips.batch import Batch
 from drivegen.datamodules.dataset import Dataset
@@ -15,16 +17,26 @@ from drivegen.datamodules.errors import InputError
 WARM_UP_SHARE = 0.05
 
 
+class Cache(NamedTuple):
+    """What a model's frozen part makes of a scene. Training finds it in `Batch.cached`, in half precision."""
+
+    key: str  # changes with whatever changes the values
+    compute: Callable[[Batch], Tensor]
+    fields: Sequence[str]  # that `compute` reads
+    other_fields: Sequence[str] = ()  # that training still reads
+
+
 class Learner(LightningModule):
     """A subclass gives `losses`, and names the Batch fields that it reads."""
 
     sensors: Sequence[str] = ()
     target_fields: Sequence[str] = ()
 
-    def __init__(self, learning_rate: float = 1e-4, schedule: str = "constant") -> None:
+    def __init__(self, learning_rate: float = 1e-4, schedule: str = "constant", optimizer: str = "adam") -> None:
         super().__init__()
         require("schedule", schedule, ("constant", "cosine"))
-        self.learning_rate, self.schedule = learning_rate, schedule
+        require("optimizer", optimizer, ("adam", "muon"))
+        self.learning_rate, self.schedule, self.optimizer = learning_rate, schedule, optimizer
 
     def losses(self, batch: Batch) -> Mapping[str, Tensor]:
         """The weighted terms of the loss, by name."""
@@ -36,6 +48,10 @@ class Learner(LightningModule):
     def fetch_pretrained(self) -> None:
         """Called before a new run's first step and at no other time, so that loading never needs the network."""
 
+    def cache(self) -> Cache | None:
+        """Asked once the weights are in place."""
+        return None
+
     def training_step(self, batch: Batch, _: int) -> Tensor:
         terms = dict(self.losses(batch))
         terms["loss"] = torch.stack(list(terms.values())).sum()
@@ -43,9 +59,7 @@ class Learner(LightningModule):
         return terms["loss"]
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        # Lightning cannot clip gradients that a fused optimizer unscales itself.
-        is_scaled = self.trainer.precision == "16-mixed" and bool(self.trainer.gradient_clip_val)
-        optimizer = torch.optim.Adam(self.parameters(), self.learning_rate, fused=not is_scaled)
+        optimizer = self._make_optimizer()
         if self.schedule == "constant":
             return optimizer
         steps = self.trainer.estimated_stepping_batches
@@ -56,6 +70,24 @@ class Learner(LightningModule):
 
         scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, share)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+    def _make_optimizer(self) -> torch.optim.Optimizer:
+        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        if self.optimizer == "muon":
+            from timm.optim import Muon
+
+            return Muon(trained, self.learning_rate, momentum=0.9, nesterov=True)
+        # Lightning cannot clip gradients that a fused optimizer unscales itself.
+        is_scaled = self.trainer.precision == "16-mixed" and bool(self.trainer.gradient_clip_val)
+        return torch.optim.Adam(trained, self.learning_rate, fused=not is_scaled)
+
+
+def fingerprint(network: nn.Module) -> str:
+    """Of its weights, for a Cache's key."""
+    total = 0
+    for tensor in network.state_dict().values():
+        total = zlib.crc32(tensor.detach().float().cpu().numpy().tobytes(), total)
+    return f"{total:08x}"
 
 
 def require(name: str, value: object, choices: Sequence[object]) -> None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,8 +22,9 @@ from drivegen.scripts.ranks import is_first_rank
 
 if TYPE_CHECKING:
     from lightning.pytorch.loggers import Logger
+    from torch import Tensor
 
-WORST_SCENES = 8
+WORST_SCENES, VIDEOS = 8, 4
 
 
 def is_sweep() -> bool:
@@ -74,6 +77,17 @@ def log_evaluations(logger: Logger | None, prefix: str, evaluations: Sequence[Ev
         rows = [[each.dataset.folder.name, len(each.tokens), *map(each.means.get, names)] for each in evaluations]
         logger.log_table(f"{prefix}/subscores", ["dataset", "scenes", *names], rows, step=step)
     logger.save()
+
+
+def log_videos(logger: Logger, key: str, videos: Iterable[Tensor], step: int) -> None:
+    """The first few of `videos`, each [frames, 3, height, width]. Only W&B takes them, so only then are they made."""
+    from lightning.pytorch.loggers import WandbLogger
+
+    from drivegen.datamodules.videos import webm_bytes
+
+    if isinstance(logger, WandbLogger):
+        files = [io.BytesIO(webm_bytes(video.movedim(1, -1).cpu().numpy())) for video in islice(videos, VIDEOS)]
+        logger.log_video(key, files, step, format=["webm"] * len(files))
 
 
 def _wandb_options(logger: DictConfig, folder: Path) -> dict[str, Any]:

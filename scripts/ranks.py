@@ -69,6 +69,12 @@ def make_trainer(config: DictConfig, **arguments: Any) -> Trainer:
     return build(config.trainer, _partial_=True)(accelerator=accelerator, **fixed, **arguments)
 
 
+def autocast(device: str, precision: object) -> torch.autocast:
+    """What a trainer of this precision would use, for work outside one."""
+    half = {"16": torch.float16, "bf16": torch.bfloat16}.get(str(precision).partition("-")[0])
+    return torch.autocast(torch.device(device).type, half, enabled=half is not None)
+
+
 def _device_count(config: DictConfig) -> int:
     count, (accelerator, _, index) = config.trainer.devices, str(config.device).partition(":")
     if not (type(count) is int and count >= 1):

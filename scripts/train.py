@@ -1,4 +1,4 @@
-"""`drivegen train`: fit a model, and keep the weights with the best validation PDMS."""
+"""`drivegen train`: fit a model, and keep the weights that validate best."""
 
 import json
 import sys
@@ -9,6 +9,7 @@ from typing import Any
 from lightning import LightningModule, Trainer, seed_everything
 from omegaconf import DictConfig
 
+from drivegen.datamodules.clips.caching import FIELD_PREFIX
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.folders import whole_file
@@ -16,11 +17,13 @@ from drivegen.evaluators.measuring import sensors_of
 from drivegen.models.checkpoints import export, read_checkpoint
 from drivegen.models.learning import Learner
 from drivegen.scripts.application import build, path_of, settings_of
-from drivegen.scripts.callbacks import BEST, LAST, Checkpoints, Validation
+from drivegen.scripts.caching import fill_cache
+from drivegen.scripts.callbacks import BEST, LAST, Checkpoints
 from drivegen.scripts.loggers import is_sweep, name_run, open_logger
 from drivegen.scripts.planners import find_own_code, make_planner
 from drivegen.scripts.ranks import is_first_rank, make_trainer, on_ranks
 from drivegen.scripts.run_folder import FINISHED, AlreadyFinishedError, run_folder
+from drivegen.scripts.validation import LossValidation, PlanValidation, Validation, in_evaluation_mode
 
 
 def run(config: DictConfig) -> None:
@@ -43,22 +46,16 @@ def _train(config: DictConfig, out: Path) -> None:
     if last:
         read_checkpoint(last)
     model = _make_model(config, is_new=last is None)
-    sensors, data = sensors_of(model), settings["data"]
+    fields = _ready_fields(model, config, is_new=last is None and config.checkpoint is None)
+    is_planner = hasattr(model, "plan")
     datamodule = build(config.datamodule, _partial_=True)(
-        data,
-        fields=(*sensors, *getattr(model, "target_fields", ())),
-        val_fields=sensors,
-        val_data=settings["val_data"],
+        settings["data"], fields, sensors_of(model) if is_planner else fields, val_data=settings["val_data"]
     )
-    datasets = [dataset for dataset, _ in datamodule.val_sets]
-    if isinstance(model, Learner):
-        for dataset in *map(Dataset, data if isinstance(data, dict) else [data]), *datasets:
-            model.check_dataset(dataset)
-        if last is None and config.checkpoint is None:
-            model.fetch_pretrained()
-    checkpoints = Checkpoints(out, settings, config.checkpoint_steps)
-    evaluator = build(config.evaluator, _partial_=True)(model, datasets)
-    validation = Validation(evaluator, datamodule.val_dataloader(), checkpoints)
+    checkpoints, loaders = Checkpoints(out, settings, config.checkpoint_steps), datamodule.val_dataloader()
+    validation: Validation = LossValidation(loaders, checkpoints)
+    if is_planner:
+        evaluator = build(config.evaluator, _partial_=True)(model, [dataset for dataset, _ in datamodule.val_sets])
+        validation = PlanValidation(evaluator, loaders, checkpoints)
     with open_logger(config, out, settings) as logger:
         options = {"limit_val_batches": 0, "enable_progress_bar": sys.stdout.isatty()}
         trainer = make_trainer(config, logger=logger or False, callbacks=[validation, checkpoints], **options)
@@ -80,27 +77,54 @@ def _make_model(config: DictConfig, is_new: bool) -> Any:
     return model.train()
 
 
+def _ready_fields(model: Any, config: DictConfig, is_new: bool) -> tuple[str, ...]:
+    """Ready the model and its datasets for each other. Returns the Batch fields that training reads."""
+    fields = (*getattr(model, "sensors", ()), *getattr(model, "target_fields", ()))
+    if not isinstance(model, Learner):
+        return fields
+    training = [Dataset(path) for path in (config.data if isinstance(config.data, DictConfig) else [config.data])]
+    validating = [] if config.val_data is None else [Dataset(config.val_data)]
+    for dataset in *training, *validating:
+        model.check_dataset(dataset)
+    if is_new:
+        model.fetch_pretrained()
+    if (cache := model.cache()) is None:
+        return fields
+    # A planner validates as it will drive, on its sensors.
+    for dataset in training if hasattr(model, "plan") else training + validating:
+        fill_cache(dataset, model, cache, config)
+    return *cache.other_fields, FIELD_PREFIX + cache.key
+
+
 def _finish(trainer: Trainer, model: LightningModule, validation: Validation, settings: dict[str, Any]) -> None:
-    """Leave the best weights' validation as a result that `drivegen compare` reads."""
-    out, best, evaluations = validation.checkpoints.folder, validation.best, validation.evaluator.evaluations
+    out, best = validation.checkpoints.folder, validation.best
     if best["step"] is None:
         raise InputError(f"{out}: no step was trained. Give trainer.max_epochs and trainer.max_steps of 1 or more.")
-    if best["step"] != trainer.global_step or not evaluations:
-        trainer.strategy.barrier()
-        read_checkpoint(out / BEST).load_into(model)
-        evaluations = validation.validate(trainer, model.to(trainer.strategy.root_device))
+    if isinstance(validation, PlanValidation):
+        _save_results(trainer, model, validation, settings)
     if not trainer.is_global_zero:
         return
+    if settings["export"]:
+        export(read_checkpoint(out / BEST), (out / BEST).with_suffix(".safetensors"))
+    record = {"steps": trainer.global_step, "best_epoch": best["epoch"], "best_step": best["step"]}
+    with whole_file(out / FINISHED) as partial:
+        partial.write_text(json.dumps(record | {"validation": best["means"]}, indent=1) + "\n")
+    print(f"Wrote {out / BEST}")
+
+
+def _save_results(
+    trainer: Trainer, model: LightningModule, validation: PlanValidation, settings: dict[str, Any]
+) -> None:
+    """Leave the best weights' validation as a result that `drivegen compare` reads."""
+    out, evaluations = validation.checkpoints.folder, validation.evaluator.evaluations
+    if validation.best["step"] != trainer.global_step or not evaluations:
+        trainer.strategy.barrier()
+        read_checkpoint(out / BEST).load_into(model)
+        with in_evaluation_mode(trainer, model.to(trainer.strategy.root_device)):
+            evaluations = validation.evaluate(trainer)
     for number, evaluation in enumerate(evaluations):
-        if results := evaluation.results():
+        if trainer.is_global_zero and (results := evaluation.results()):
             folder = out / f"val{number}" if number else out
             folder.mkdir(exist_ok=True)
             results.save(folder, settings)
             results.show()
-    if settings["export"]:
-        export(read_checkpoint(out / BEST), (out / BEST).with_suffix(".safetensors"))
-    record = {"steps": trainer.global_step, "best_epoch": best["epoch"], "best_step": best["step"]}
-    record["validation"] = [evaluation.means for evaluation in evaluations]
-    with whole_file(out / FINISHED) as partial:
-        partial.write_text(json.dumps(record, indent=1) + "\n")
-    print(f"Wrote {out / BEST}")

@@ -58,9 +58,11 @@ class Batch(NamedTuple):
     ego: EgoHistory[Tensor]
     future: Future
     clip: Clip | None = None
+    rig: Clip | None = None  # the clip's times, poses and camera: its `video` is None
     classes: UInt8[Tensor, "B T height width"] | None = None
     layout: Layout | None = None
     conditions: Conditions | None = None
     view: UInt8[Tensor, "B 3 height width"] | None = None  # the stitched cameras
     lidar: Float[Tensor, "B 1 ahead across"] | None = None  # the histogram, from 0 to 1
     targets: Targets | None = None
+    cached: Tensor | None = None  # see caching.py

@@ -11,6 +11,7 @@ import numpy as np
 import simplejpeg
 
 from drivegen.datamodules.clips.batch import Batch, Conditions, Future, Layout, Targets
+from drivegen.datamodules.clips.caching import FIELD_PREFIX, load_cache
 from drivegen.datamodules.clips.settings import MAX_BOXES, MAX_SEGMENTS
 from drivegen.datamodules.clips.shards import FOLDER, MEMBERS, ShardIndex
 from drivegen.datamodules.clips.transfuser_inputs import MAX_POINTS_PER_PIXEL
@@ -26,6 +27,7 @@ type Read = Callable[[str], bytes]
 # A scene has a field if its sample has one of these files.
 SIGNS = {
     "clip": ["video.jpg"],
+    "rig": ["clip.npz"],
     "classes": ["classes.png"],
     "layout": ["layout.npz"],
     "conditions": ["json"],
@@ -39,6 +41,10 @@ class Samples:
     """A dataset's scenes by number, each as a Batch of NumPy arrays without the batch axis."""
 
     def __init__(self, dataset: Dataset, fields: Sequence[str]) -> None:
+        self._asked = tuple(fields)
+        keys = [field.removeprefix(FIELD_PREFIX) for field in fields if field.startswith(FIELD_PREFIX)]
+        self._cache = load_cache(dataset, keys[0]) if keys else None
+        fields = [field for field in fields if not field.startswith(FIELD_PREFIX)]
         if unknown := [field for field in fields if field not in SIGNS]:
             raise InputError(f"There is no field {unknown[0]!r}. Give some of {', '.join(SIGNS)}.")
         if fields and "samples" not in dataset.manifest.seals:
@@ -50,7 +56,7 @@ class Samples:
         self._index = dataset.stack("samples", ShardIndex) if fields else None
 
     def __reduce__(self) -> tuple[type, tuple[Dataset, tuple[str, ...]]]:
-        return type(self), (self.dataset, self.fields)
+        return type(self), (self.dataset, self._asked)
 
     def has(self, field: str, numbers: np.ndarray) -> np.ndarray:
         assert self._index is not None
@@ -96,6 +102,8 @@ class Samples:
         scene = self.dataset[number]
         read = self.files(number) if self.fields else None
         fields = {field: _DECODERS[field](read) for field in self.fields if read}
+        if self._cache is not None:
+            fields["cached"] = np.asarray(self._cache[number])
         return Batch(scene.token, ego_history(scene), Future(*logged_future(scene)), **fields)  # type: ignore[arg-type]
 
 
@@ -142,6 +150,7 @@ def _conditions(read: Read) -> Conditions:
 
 _DECODERS: dict[str, Callable[[Read], Any]] = {
     "clip": _clip,
+    "rig": lambda read: Clip(**_arrays(read("clip.npz")) | {"video": None}),
     "classes": _classes,
     "layout": _layout,
     "conditions": _conditions,

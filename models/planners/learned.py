@@ -1,6 +1,7 @@
 """What the learned planners share: the ego status that they read, and the loss that they imitate by."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from jaxtyping import Float
@@ -17,8 +18,8 @@ STATUS_WIDTHS = {"command": 4, "velocity": 2, "acceleration": 2}
 class LearnedPlanner(Learner):
     """A subclass gives `plan` and `losses`, and names the Batch fields that they read."""
 
-    def __init__(self, poses: int = 8, learning_rate: float = 1e-4, schedule: str = "constant") -> None:
-        super().__init__(learning_rate, schedule)
+    def __init__(self, poses: int = 8, **training: Any) -> None:
+        super().__init__(**training)
         require("poses", poses, (8, 10))
         self.poses = poses
 

@@ -1,0 +1,1 @@
+"""The video generator: a tokenizer, a condition encoder, backbones and sampling."""
