@@ -44,6 +44,11 @@ class Checkpoint(NamedTuple):
                 )
             return self.load_into(kind(**settings))
 
+    def part(self, name: str) -> "Checkpoint":
+        """With only the weights of the model's child of that name."""
+        weights = {key.partition(".")[2]: each for key, each in self.weights.items() if key.startswith(f"{name}.")}
+        return self._replace(weights=weights)
+
     def load_into[Model: nn.Module](self, model: Model) -> Model:
         ours, theirs = (
             {name: each.shape for name, each in state.items()} for state in (model.state_dict(), self.weights)

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from functools import lru_cache
 
 import cv2
@@ -44,13 +45,13 @@ def cut_samples(scenes: Sequence[Scene], footage: Footage, settings: SampleSetti
         future, future_valid = logged_future(scene)
         files = {
             "json": json.dumps(_about(scene, footage, now, sun)).encode(),
-            "ego.npz": _npz(ego_history(scene)._asdict() | {"future": future, "future_valid": future_valid}),
-            "clip.npz": _npz(_timing(footage, np.array(frames)) | _calibration(pictures)),
+            "ego.npz": npz_bytes(ego_history(scene)._asdict() | {"future": future, "future_valid": future_valid}),
+            "clip.npz": npz_bytes(_timing(footage, np.array(frames)) | _calibration(pictures)),
             **_video(pictures, settings.clip.quality),
             **_transfuser_files(scene, footage, now, boxes[-1], settings),
         }
         if scene.road is not None or any(each is not None for each in boxes):
-            files["layout.npz"] = _npz(
+            files["layout.npz"] = npz_bytes(
                 _boxes(boxes) | _road(scene) | {"ground_z": np.array(footage.ground_z, np.float32)}
             )
         yield files
@@ -66,6 +67,10 @@ def clip_frames(times_us: np.ndarray, now: int, count: int) -> np.ndarray:
         if slots[row] >= 0:
             frames[slots[row]] = first + row
     return frames
+
+
+def unknown_layout(frames: int) -> Arrays:
+    return _boxes([None] * frames) | _road(None) | {"ground_z": np.array(0, np.float32)}
 
 
 def _fitted(image: Image | None, width: int, height: int) -> Image | None:
@@ -90,11 +95,19 @@ def _about(scene: Scene, footage: Footage, now: int, sun: Sun | None) -> dict[st
         "token": scene.token,
         "origin": footage.origin,
         "weather": footage.weather.name.lower(),
-        "local_time": clock and clock.isoformat(timespec="seconds"),
-        "local_hour": clock and clock.hour + clock.minute / 60 + clock.second / 3600,
+        "latitude": place and place.latitude,
+        "longitude": place and place.longitude,
+        **clock_fields(clock),
         "sun_azimuth": sun and sun.azimuth,
         "sun_elevation": sun and sun.elevation,
         "sun_bearing": wrap_angle(sun.heading(place.east) - footage.poses[now, 2]) if has_bearing else None,  # type: ignore[union-attr, index, arg-type]
+    }
+
+
+def clock_fields(clock: datetime | None) -> dict[str, object]:
+    return {
+        "local_time": clock and clock.isoformat(timespec="seconds"),
+        "local_hour": clock and clock.hour + clock.minute / 60 + clock.second / 3600,
     }
 
 
@@ -153,9 +166,9 @@ def _boxes(frames: list[np.ndarray | None]) -> Arrays:
     }
 
 
-def _road(scene: Scene) -> Arrays:
+def _road(scene: Scene | None) -> Arrays:
     ends, kinds = np.zeros((0, 2, 2)), np.zeros(0, np.uint8)
-    if scene.road is not None:
+    if scene is not None and scene.road is not None:
         segments = index_of(scene.road).segments_near(scene.ego.x, scene.ego.y, ROAD_RADIUS_M)
         ends = np.stack(to_local(origin_of(poses_of(scene.ego)), *np.moveaxis(segment_ends(segments), -1, 0)), axis=-1)
         distances = np.linalg.norm(ends.mean(axis=1), axis=-1)
@@ -177,12 +190,12 @@ def _transfuser_files(
     if lidar and (points := footage.lidar(now)) is not None:
         files["lidar.png"] = png_bytes(lidar_histogram(points, lidar))
     if lidar and scene.road is not None and boxes is not None:
-        files["agents.npz"] = _npz(agent_targets(boxes, lidar))
+        files["agents.npz"] = npz_bytes(agent_targets(boxes, lidar))
         files["bev.png"] = png_bytes(bev_target(index_of(scene.road), poses_of(scene.ego), boxes, lidar))
     return files
 
 
-def _npz(arrays: Arrays) -> bytes:
+def npz_bytes(arrays: Arrays) -> bytes:
     buffer = io.BytesIO()
     np.savez(buffer, allow_pickle=False, **arrays)
     return buffer.getvalue()

@@ -12,6 +12,7 @@ import simplejpeg
 
 from drivegen.datamodules.clips.batch import Batch, Conditions, Future, Layout, Targets
 from drivegen.datamodules.clips.caching import FIELD_PREFIX, load_cache
+from drivegen.datamodules.clips.cutting import unknown_layout
 from drivegen.datamodules.clips.settings import MAX_BOXES, MAX_SEGMENTS
 from drivegen.datamodules.clips.shards import FOLDER, MEMBERS, ShardIndex
 from drivegen.datamodules.clips.transfuser_inputs import MAX_POINTS_PER_PIXEL
@@ -29,7 +30,7 @@ SIGNS = {
     "clip": ["video.jpg"],
     "rig": ["clip.npz"],
     "classes": ["classes.png"],
-    "layout": ["layout.npz"],
+    "layout": ["clip.npz"],  # without a file of its own, all of it is masked
     "conditions": ["json"],
     "view": ["view.png", "view.jpg"],
     "lidar": ["lidar.png"],
@@ -129,7 +130,9 @@ def _classes(read: Read) -> np.ndarray:
 
 
 def _layout(read: Read) -> Layout:
-    arrays = _arrays(read("layout.npz"))
+    arrays = (
+        _arrays(content) if (content := read("layout.npz")) else unknown_layout(len(_arrays(read("clip.npz"))["valid"]))
+    )
     for name, stored in arrays.items():
         if name.startswith("box"):
             arrays[name] = np.zeros((len(stored), MAX_BOXES, *stored.shape[2:]), stored.dtype)

@@ -2,8 +2,8 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
@@ -51,10 +51,7 @@ class RenderedFootage(Footage):
     road: RoadMap
     looks: Sequence[int]  # the seed of colours and scenery
     origin: str = "rendered"
-
-    def __post_init__(self) -> None:
-        # A frame is asked for by each sensor, and lights change only with the log's frames.
-        self._solids, self._signals_in = lru_cache(1)(self._find_solids), lru_cache(1)(self._find_signals)
+    _signal_states: dict[int, Table] = field(default_factory=dict)  # by frame of the log
 
     def boxes(self, frame: int) -> Table | None:
         """Set down on the level ground, where the pictures show them."""
@@ -98,15 +95,17 @@ class RenderedFootage(Footage):
         assert self.poses is not None
         return poses_from_local(self.poses[frame], MOUNT * [1, 1, 0])
 
-    def _find_solids(self, frame: int) -> Table | None:
+    def _solids(self, frame: int) -> Table | None:
         """In the map's frame. A frame that is not annotated is not drawn, as its streets would look empty."""
         if (boxes := self.layout.boxes(frame)) is None or self.poses is None:
             return None
         users = road_users(boxes, self.poses[frame], self._palette)
         logged = max(int(np.searchsorted(self.log.frames["time_us"], self.times_us[frame], "right")) - 1, 0)
-        return joined([users, self._scenery, self._signals_in(logged)], SOLID)
+        if logged not in self._signal_states:
+            self._signal_states[logged] = self._signals_in(logged)
+        return joined([users, self._scenery, self._signal_states[logged]], SOLID)
 
-    def _find_signals(self, logged: int) -> Table:
+    def _signals_in(self, logged: int) -> Table:
         lanes, poses, obeys = self._signals
         lights = self.log.lights[self.log.lights["frame"] == logged]
         surfaces, signal = np.full(len(poses), Surface.PLAIN), obeys[np.searchsorted(lanes, lights["lane_id"])]

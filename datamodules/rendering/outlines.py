@@ -21,6 +21,13 @@ def box_corners(boxes: Table) -> np.ndarray:
     return np.stack(from_local(origins, boxes["length"][:, None] * _ALONG, boxes["width"][:, None] * _ACROSS), axis=-1)
 
 
+def cuboid_corners(boxes: np.ndarray) -> np.ndarray:
+    """[boxes, 8, 3], the lower four first, of a Layout's boxes [boxes, 7]."""
+    x, y, z, length, width, height, heading = boxes.T
+    ring = box_corners(np.rec.fromarrays([x, y, heading, length, width], names="x,y,heading,length,width"))
+    return np.dstack([np.tile(ring, (1, 2, 1)), z[:, None] + height[:, None] * np.repeat([-0.5, 0.5], 4)])
+
+
 def segment_ends(segments: Table) -> np.ndarray:
     """[segments, 2, 2]"""
     return np.stack([segments[name] for name in ("x", "y", "end_x", "end_y")], axis=-1).reshape(-1, 2, 2)

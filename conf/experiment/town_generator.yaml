@@ -1,0 +1,15 @@
+# @package _global_
+# The shipped town_generator. models/weights/town_generator.md has the whole recipe.
+defaults:
+  - override /model: generator_small
+
+export: true
+model:
+  tokenizer_checkpoint: runs/tokenizer/best.ckpt
+  cache_latents: true
+datamodule:
+  batch_size: 12
+trainer:
+  max_epochs: 16
+  precision: bf16-mixed
+  gradient_clip_val: 1
