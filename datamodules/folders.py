@@ -1,7 +1,10 @@
 """Output folders that are never overwritten, never shared by two runs, and never look finished before they are."""
 
+import hashlib
+import json
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -60,6 +63,11 @@ def whole_file(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def digest(value: object) -> str:
+    """A short name for plain data, such as a `resume_key`."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
 def _refuse_if_used(out: Path, last: str) -> None:
     if (out / last).exists() or (any(out.glob("[!.]*")) and not (out / UNFINISHED).exists()):
         raise InputError(f"{out}: already holds files, which are never overwritten. Give out= a new or empty folder.")
@@ -70,5 +78,7 @@ def _stage(work: Path, resume_key: str | None) -> Path:
     for earlier in work.glob("[!.]*"):
         if earlier != stage or resume_key is None:
             shutil.rmtree(earlier)
+    if stage.exists():
+        print(f"Resuming the unfinished run in {work.parent}", file=sys.stderr)
     stage.mkdir(exist_ok=True)
     return stage

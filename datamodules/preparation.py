@@ -1,9 +1,11 @@
 """Turns a source into a dataset: logs in parallel, each kept as it finishes, then all stacked in order."""
 
 import functools
-import hashlib
 import json
+import os
 import re
+import threading
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +23,7 @@ from drivegen.datamodules.clips.shards import FOLDER as SHARDS
 from drivegen.datamodules.clips.shards import ShardIndex, write_shards
 from drivegen.datamodules.dataset import PLACE, index_seal
 from drivegen.datamodules.errors import InputError, some_of
-from drivegen.datamodules.folders import output_folder, whole_file
+from drivegen.datamodules.folders import digest, output_folder, whole_file
 from drivegen.datamodules.manifest import MANIFEST, Manifest
 from drivegen.datamodules.progress import with_progress
 from drivegen.datamodules.scene.log import MAX_TOKEN_LENGTH, Log, Scene
@@ -52,6 +54,7 @@ class Receipt(NamedTuple):
     shards: Sequence[str] = ()
     origin: str = ""
     missing: Sequence[str] = ()
+    damaged: Sequence[str] = ()
 
 
 def prepare(
@@ -65,8 +68,9 @@ def prepare(
     """Write the dataset `out`, with shards if given `samples`. A run resumes only under the same `config`."""
     logs = list(enumerate(source.log_names()))
     workers = max(1, min(effective_n_jobs(-1 if workers is None else workers or 1), len(logs)))
-    with output_folder(out, MANIFEST, resume_key=_digest([config, version("drivegen")])) as stage:
-        job, parallel = _Job(source, stage.absolute(), annotators, samples), Parallel(workers, return_as="generator")
+    with output_folder(out, MANIFEST, resume_key=_resume_key(config)) as stage:
+        job = _Job(source, stage.absolute(), annotators, samples)
+        parallel = Parallel(workers, return_as="generator", initializer=_end_with_parent)
         if samples and source.has_sensor_files:
             list(
                 with_progress(
@@ -88,13 +92,12 @@ class _Job:
 
     def check(self, name: str) -> None:
         assert self.samples is not None
-        self.source.check_sensors(name)
         if (recording := self.source.read_log(name)) and recording.footage:
             cameras = STITCHES[self.samples.view.field_of_view_deg] if self.samples.view else ()
             recording.footage.check({self.samples.clip.camera, *cameras}, lidar=self.samples.lidar is not None)
 
     def run(self, number: int, name: str) -> Receipt:
-        key = _digest([number, name, _stamps(self.source.files_of(name))])
+        key = digest([number, name, _stamps(self.source.files_of(name))])
         path = self._part(key, "receipt")
         if path.exists():
             receipt = Receipt(*json.loads(path.read_bytes()))
@@ -108,17 +111,17 @@ class _Job:
         return receipt
 
     def _write(self, number: int, receipt: Receipt, recording: Recording) -> Receipt:
-        drive, map_name, log, tokens, _ = recording
+        drive, map_name, log, tokens, _, damaged = recording
         files = self.source.files_of(receipt.name)
         origin = files[0] if files else receipt.name
         if odd := [repr(token) for token in tokens if not TOKEN.fullmatch(token)]:
             raise InputError(
                 f"{origin}: has the token {odd[0]}. Use up to {MAX_TOKEN_LENGTH} letters, digits, _ and -."
             )
-        map_key = _digest([map_name, _stamps(files[1:])])
+        map_key = digest([map_name, _stamps(files[1:])])
         road = self._road_map(map_name, map_key) if map_name else None
         scenes = [Scene(token, road, log, row) for row, token in enumerate(tokens)]
-        receipt = receipt._replace(drive=drive, map_name=map_name, map_key=map_key, tokens=tokens)
+        receipt = receipt._replace(drive=drive, map_name=map_name, map_key=map_key, tokens=tokens, damaged=damaged)
         try:
             parts = {"logs": log, **{stack: annotate(scenes) for stack, annotate in self.annotators.items()}}
         except InputError as error:
@@ -162,6 +165,10 @@ class _Job:
             notes.append(
                 f"{len(missing)} earlier frames have no picture, and are masked in their clips ({some_of(missing)})"
             )
+        if damaged := [f"{receipt.name} {frame}" for receipt in receipts for frame in receipt.damaged]:
+            notes.append(
+                f"{len(damaged)} frames count as not annotated, as their boxes are faulty ({some_of(damaged)})"
+            )
         return Manifest(
             scenes=len(tokens),
             logs=[receipt.name for receipt in receipts],
@@ -201,9 +208,24 @@ def _load_map(path: Path, _modified: int) -> RoadMap:
     return load_part(path, RoadMap)
 
 
+def _resume_key(config: dict[str, Any]) -> str:
+    """However paths are typed, each log's receipt tells whether its files are the same."""
+    source = {
+        key: value for key, value in config.get("source", {}).items() if key not in ("root", "maps", "filter", "subset")
+    }
+    return digest([config | {"source": source}, version("drivegen")])
+
+
+def _end_with_parent() -> None:
+    """Or a killed run's workers would go on writing beside the run that resumes it."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, args=[os.getppid()], daemon=True).start()
+
+
 def _stamps(files: Sequence[Path]) -> list[tuple[str, int, int]]:
     return sorted((str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in files)
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

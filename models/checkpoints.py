@@ -44,6 +44,11 @@ class Checkpoint(NamedTuple):
                 )
             return self.load_into(kind(**settings))
 
+    def build_a[Model: nn.Module](self, kind: type[Model]) -> Model:
+        if not isinstance(model := self.build(), kind):
+            raise InputError(f"{self.path}: holds a {type(model).__name__}. Give the checkpoint of a {kind.__name__}.")
+        return model
+
     def part(self, name: str) -> "Checkpoint":
         """With only the weights of the model's child of that name."""
         weights = {key.partition(".")[2]: each for key, each in self.weights.items() if key.startswith(f"{name}.")}

@@ -15,6 +15,7 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
 
 WARM_UP_SHARE = 0.05
+PRECISIONS = {"32-true": None, "bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
 
 
 class Cache(NamedTuple):
@@ -80,6 +81,11 @@ class Learner(LightningModule):
         # Lightning cannot clip gradients that a fused optimizer unscales itself.
         is_scaled = self.trainer.precision == "16-mixed" and bool(self.trainer.gradient_clip_val)
         return torch.optim.Adam(trained, self.learning_rate, fused=not is_scaled)
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    """What a trainer of this precision would use, for work outside one."""
+    return torch.autocast(device.type, PRECISIONS.get(precision), enabled=PRECISIONS.get(precision) is not None)
 
 
 def fingerprint(network: nn.Module) -> str:

@@ -10,26 +10,44 @@ from typing import Any
 import hydra
 from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import CompactHydraException, InstantiationException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from hydra.utils import UNSAFE_DISABLE_EXECUTION_CHECKS, instantiate
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from drivegen.datamodules.errors import InputError, some_of
 
-SWITCHES = {"subset", "clips", "submission", "compile", "export", "resume", "render", "lossless"}
+SWITCHES = {"subset", "clips", "submission", "compile", "export", "overlay", "resume", "render", "lossless"}
 COUNTS = {"workers": 0, "batch_size": 1, "scenes": 1, "threads": 1, "samples": 0, "seed": 0, "poses": 8}
-PATHS = {"out", "data", "plans", "root", "maps", "filter", "checkpoint", "val_data", "results"}
+SWEEPS = ".sweeps"
+PATHS = {
+    "out",
+    "data",
+    "plans",
+    "root",
+    "maps",
+    "filter",
+    "checkpoint",
+    "val_data",
+    "results",
+    "baseline",
+    "generated",
+    "real",
+}
 
 
 def run_application(command: str, arguments: list[str]) -> None:
     """Compose `conf/<command>.yaml` with the arguments, and hand it to `scripts/<command>.py`."""
     # Hydra then raises its errors in place of printing them at length.
     os.environ["HYDRA_FULL_ERROR"] = "1"
-    if unknown := get_args_parser().parse_known_intermixed_args(arguments)[1]:
+    options, unknown = get_args_parser().parse_known_intermixed_args(arguments)
+    if unknown:
         raise InputError(f"there is no option {unknown[0]}. Settings are written key=value; --help lists them.")
+    if options.multirun:
+        _claim_sweep_folder(list(map(_with_path_quoted, options.overrides)))
     sys.argv = [sys.argv[0], *map(_with_path_quoted, arguments)]
     hydra.main("pkg://drivegen.conf", command)(_run_job)()
 
@@ -42,6 +60,11 @@ def settings_of(config: DictConfig) -> dict[str, Any]:
 def path_of(value: object) -> Path:
     """Not every shell expands the ~ of key=~/folder."""
     return Path(str(value)).expanduser()
+
+
+def as_list(value: Any) -> list[Any]:
+    """Of a setting that may be null, one value or a list."""
+    return list(value) if isinstance(value, ListConfig) else [] if value is None else [value]
 
 
 def build(config: DictConfig, **arguments: Any) -> Any:
@@ -63,6 +86,8 @@ def one_line(error: BaseException, command: str) -> str | None:
             message = (
                 f"""cannot read {word!r}. Write key=value, and "key='value'" if the value has unusual characters."""
             )
+        case CompactHydraException() if lines[0].startswith("Ambiguous value"):
+            message = f"{lines[0]}. Add -m to sweep over its values, or write a list as [a,b]."
         case InstantiationException():
             message = " ".join(lines[:2])
         case CompactHydraException() | OmegaConfBaseException():
@@ -80,6 +105,20 @@ def _with_path_quoted(word: str) -> str:
     if key.rpartition(".")[2] in PATHS and value != "null" and not re.search(r"""^$|^["'[{]|,""", value):
         return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
     return word
+
+
+def _claim_sweep_folder(words: list[str]) -> None:
+    """Jobs are numbered by what is swept, so another sweep's would land among them. The same sweep may go on."""
+    overrides = OverridesParser.create().parse_overrides(words)
+    swept = "\n".join(str(each.input_line) for each in overrides if each.is_sweep_override())
+    for out in [
+        path_of(each.value()) for each in overrides if each.key_or_group == "out" and not each.is_sweep_override()
+    ]:
+        record = out / SWEEPS / "swept.txt"
+        if any(out.glob("[!.]*")) and not (record.exists() and record.read_text() == swept):
+            raise InputError(f"{out}: already holds other files than this sweep's. Give out= a new or empty folder.")
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.write_text(swept)
 
 
 def _run_job(config: DictConfig) -> None:
@@ -105,7 +144,9 @@ def _check_values(settings: dict[str, Any], prefix: str = "") -> None:
     """Hydra checks no types: it leaves `subset=no` as text, which would count as true."""
     for key, value in settings.items():
         if isinstance(value, dict):
-            _check_values(value, f"{prefix}{key}.")
+            # The keys of a mixture, of named results and of someone else's class mean what they like.
+            if key not in PATHS and value.get("_target_", "drivegen.").startswith("drivegen."):
+                _check_values(value, f"{prefix}{key}.")
         elif key in SWITCHES and not isinstance(value, bool):
             raise InputError(f"{prefix}{key} is {value!r}. Give true or false.")
         elif key in COUNTS and value is not None and not (type(value) is int and value >= COUNTS[key]):

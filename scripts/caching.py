@@ -9,24 +9,25 @@ from drivegen.datamodules.clips.caching import cache_path, write_cache
 from drivegen.datamodules.clips.loading import scene_loader
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.progress import with_progress
-from drivegen.models.learning import Cache, Learner
-from drivegen.scripts.ranks import autocast
+from drivegen.models.learning import Cache, Learner, autocast
+from drivegen.scripts.ranks import torch_device
 
 BATCH_SIZE = 8
 
 
 def fill_cache(dataset: Dataset, model: Learner, cache: Cache, config: DictConfig) -> None:
     """The first rank or run to come does the work, and others wait for it."""
+    device = torch_device(config.device)
     loader = scene_loader(dataset, cache.fields, BATCH_SIZE, config.datamodule.workers)
     if (path := cache_path(dataset, cache.key)).exists():
         return
     with (
         FileLock(path.with_name(f".{path.stem}.lock")),
         torch.no_grad(),
-        autocast(config.device, config.trainer.precision),
+        autocast(device, config.trainer.precision),
     ):
         if not path.exists():
-            model.eval().to(config.device)
+            model.eval().to(device)
             batches = with_progress(loader, f"Caching {dataset.folder.name}", len(loader))
             rows = (cache.compute(move_data_to_device(batch, model.device)).half().cpu().numpy() for batch in batches)
             write_cache(path, len(dataset), rows)

@@ -7,6 +7,8 @@ COMMANDS = {
     "prepare": "Read logs and maps into a dataset.",
     "show": "Write a page of a dataset's scenes, with a result's plans if given.",
     "train": "Train a model on a dataset.",
+    "generate": "Write a dataset of the same scenes with generated video.",
+    "probe": "Measure whether generated town video obeys its conditions.",
     "score": "Score a file of plans, or a NAVSIM submission.",
     "evaluate": "Run a planner on a dataset and score it.",
     "compare": "Compare results, ours or the devkit's.",

@@ -69,10 +69,10 @@ def make_trainer(config: DictConfig, **arguments: Any) -> Trainer:
     return build(config.trainer, _partial_=True)(accelerator=accelerator, **fixed, **arguments)
 
 
-def autocast(device: str, precision: object) -> torch.autocast:
-    """What a trainer of this precision would use, for work outside one."""
-    half = {"16": torch.float16, "bf16": torch.bfloat16}.get(str(precision).partition("-")[0])
-    return torch.autocast(torch.device(device).type, half, enabled=half is not None)
+def torch_device(name: object) -> torch.device:
+    """For a command that runs on one device, without a trainer."""
+    _device_count(DictConfig({"device": str(name), "trainer": {"devices": 1}}))
+    return torch.device(str(name))
 
 
 def _device_count(config: DictConfig) -> int:

@@ -29,7 +29,7 @@ class _Batches(torch.utils.data.Dataset):
 
     def __getitem__(self, picks: list[Pick]) -> Batch | InputError:
         try:
-            return _collated([self._sets[dataset][number] for dataset, number in picks])
+            return collated([self._sets[dataset][number] for dataset, number in picks])
         except InputError as error:
             # Raised in a worker, it would come back wrapped in a traceback.
             return error
@@ -92,14 +92,14 @@ class _InOrder:
             yield [(0, number) for number in self._numbers[first : first + self._batch_size].tolist()]
 
 
-def _collated(values: list[Any]) -> Any:
+def collated(values: list[Any]) -> Any:
     match values[0]:
         case None:
             return None
         case str():
             return values
         case tuple() as first:
-            return type(first)(*(_collated(list(column)) for column in zip(*values, strict=True)))
+            return type(first)(*(collated(list(column)) for column in zip(*values, strict=True)))
     tensors = [torch.from_numpy(value) for value in values]
     if tensors[0].dtype == torch.uint8 and tensors[0].ndim >= 3 and tensors[0].stride(-3) == 1:
         # Pictures stay channels-last in memory, as they were decoded and as convolutions like them.

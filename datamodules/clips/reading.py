@@ -143,8 +143,7 @@ def _layout(read: Read) -> Layout:
     return Layout(**arrays)
 
 
-def _conditions(read: Read) -> Conditions:
-    about = json.loads(read("json"))
+def conditions_in(about: dict[str, Any]) -> Conditions:
     numbers: dict[str, Any] = {
         name: np.array(about[name], np.float32) for name in Conditions._fields if name != "weather"
     }
@@ -156,7 +155,7 @@ _DECODERS: dict[str, Callable[[Read], Any]] = {
     "rig": lambda read: Clip(**_arrays(read("clip.npz")) | {"video": None}),
     "classes": _classes,
     "layout": _layout,
-    "conditions": _conditions,
+    "conditions": lambda read: conditions_in(json.loads(read("json"))),
     "view": lambda read: decode_image(read("view.png") or read("view.jpg"), cv2.IMREAD_COLOR_RGB).transpose(2, 0, 1),
     "lidar": lambda read: _gray(read("lidar.png"))[None] / np.float32(MAX_POINTS_PER_PIXEL),
     "targets": lambda read: Targets(**_arrays(read("agents.npz")), bev=_gray(read("bev.png"))),

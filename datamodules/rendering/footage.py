@@ -174,6 +174,10 @@ class Rendered(Source):
         return rendered(recording, road, [zlib.crc32(recording.drive.encode())])
 
 
+def front_camera(width: int, height: int, ground_z: float) -> Camera:
+    return _lens(FRONT, width, height)[0]._replace(translation=MOUNT + np.array([0, 0, ground_z]))
+
+
 @cache
 def _lens(camera: str, width: int, height: int) -> tuple[Camera, Rays]:
     yaw = (CAMERAS.index(FRONT) - CAMERAS.index(camera)) * CAMERA_SPACING_RAD

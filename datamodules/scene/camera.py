@@ -21,6 +21,11 @@ class Camera(NamedTuple):
         turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
         return cls(np.array([focal, focal, (width - 1) / 2, (height - 1) / 2]), turn @ _LOOKING_AHEAD, translation)
 
+    @classmethod
+    def of(cls, clip: object) -> Self:
+        """One scene's, from the fields that a Clip shares with a Camera."""
+        return cls(*(np.asarray(getattr(clip, name)) for name in cls._fields))
+
     def resized(self, scale_x: float, scale_y: float, left: float = 0.0, top: float = 0.0) -> Self:
         """The camera of the image that is cut at (left, top) and then scaled."""
         fx, fy, cx, cy = self.intrinsics

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.scene.camera import Camera
 from drivegen.datamodules.scene.sun import Place, Sun, sun_positions
 from drivegen.datamodules.sources.stitching import STITCHES, stitch
@@ -23,6 +24,12 @@ class Weather(IntEnum):
     UNKNOWN = 0
     CLEAR = 1
     RAIN = 2
+
+
+def weather_named(setting: str, name: object) -> Weather | None:
+    if name is not None and str(name).lower() not in ("clear", "rain"):
+        raise InputError(f"{setting} is {name!r}. Give clear, rain or null.")
+    return None if name is None else Weather[str(name).upper()]
 
 
 class Image(NamedTuple):

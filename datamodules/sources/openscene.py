@@ -1,6 +1,7 @@
 """Reads OpenScene's log pickles, as NAVSIM lays them out, with nuPlan's maps."""
 
 import functools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -87,7 +88,7 @@ class OpenScene(Source):
             if not chosen:
                 return None
             city = str(frames[chosen[0]]["map_location"])
-            city, log = MAP_ALIASES.get(city, city), _log(frames, chosen)
+            city, (log, damaged) = MAP_ALIASES.get(city, city), _log(frames, chosen)
             footage = OpenSceneFootage(
                 times_us=log.frames["time_us"],
                 poses=poses_of(log.frames),
@@ -99,11 +100,7 @@ class OpenScene(Source):
                 log=log,
                 blobs=self._blobs,
             )
-            return Recording(drive_of(log_name), city, log, [tokens[frame] for frame in chosen], footage)
-
-    def check_sensors(self, log_name: str) -> None:
-        if not self._blobs.is_dir():
-            raise InputError(f"{self._blobs}: no sensor data here. Download it, or pass clips=false.")
+            return Recording(drive_of(log_name), city, log, [tokens[frame] for frame in chosen], footage, damaged)
 
     def read_map(self, map_name: str) -> RoadMap:
         return read_nuplan_map(self._maps, map_name)
@@ -134,20 +131,36 @@ def _load_filter(path: Path, _modified: float) -> SceneFilter:
     return SceneFilter.load(path)
 
 
-def _log(frames: Frames, chosen: list[int]) -> Log:
+def _log(frames: Frames, chosen: list[int]) -> tuple[Log, list[str]]:
     ego = _ego_frames(frames)
     ego["has_traffic"] = frames_in_view(len(frames), chosen) & [bool(frame.get("anns")) for frame in frames]
+    # One faulty box costs the scenes that could meet it, and not the whole split.
+    faults = {
+        frame: fault for frame in np.flatnonzero(ego["has_traffic"]) if (fault := _fault_in(frames[frame]["anns"]))
+    }
+    ego["has_traffic"][list(faults)] = False
     seen = np.flatnonzero(ego["has_traffic"])
     sightings, names = _sightings([frames[frame]["anns"] for frame in seen], seen, ego)
     lights = [(int(lane), frame, is_red) for frame in seen for lane, is_red in frames[frame]["traffic_lights"]]
     lane_id, frame_of_light, is_red = np.array(lights, np.int64).reshape(-1, 3).T
-    return build_log(
+    log = build_log(
         ego,
         sightings,
         names,
         table(LIGHT, len(lights), lane_id=lane_id, frame=frame_of_light, is_red=is_red),
         {frame: [int(roadblock) for roadblock in frames[frame].get("roadblock_ids", ())] for frame in chosen},
     )
+    return log, [f"frame {frame}: {fault}" for frame, fault in faults.items()]
+
+
+def _fault_in(boxes: dict[str, Any]) -> str | None:
+    tracks = list(boxes["track_tokens"])
+    if len(set(tracks)) < len(tracks):
+        return f"track {Counter(tracks).most_common(1)[0][0]} is there twice"
+    values = np.hstack([np.reshape(boxes["gt_boxes"], (-1, 7)), np.reshape(boxes["gt_velocity_3d"], (-1, 3))[:, :2]])
+    if not (is_finite := np.isfinite(values)).all():
+        return f"track {tracks[is_finite.all(axis=1).argmin()]} has a value that is not a number"
+    return None
 
 
 def _ego_frames(frames: Frames) -> Table:

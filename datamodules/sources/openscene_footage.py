@@ -33,6 +33,8 @@ class OpenSceneFootage(Footage):
     blobs: Path
 
     def check(self, cameras: set[str], lidar: bool) -> None:
+        if not self.blobs.is_dir():
+            raise InputError(f"{self.blobs}: no sensor data here. Download it, or pass clips=false.")
         scenes = [self.frames[frame] for frame in self.scene_frames]
         with reading(self.blobs, "the log's sensors", "Pass clips=false."):
             names = [frame["cams"][CHANNELS[camera]]["data_path"] for frame in scenes for camera in sorted(cameras)]

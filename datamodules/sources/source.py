@@ -17,6 +17,7 @@ class Recording(NamedTuple):
     log: Log
     tokens: list[str]
     footage: Footage | None = None  # reads no sensor file until it is asked
+    damaged: Sequence[str] = ()  # frames whose boxes were left out, each with its fault
 
 
 class Source:
@@ -27,9 +28,6 @@ class Source:
     def log_names(self) -> list[str]:
         """Every log to read, in order. This is the place to refuse missing files, before the long work."""
         raise NotImplementedError
-
-    def check_sensors(self, log_name: str) -> None:
-        """Refuse, quickly, a log whose clips could not be made. All logs are checked before any is prepared."""
 
     def files_of(self, log_name: str) -> Sequence[Path]:
         """The files that a log is read from, the main one first. If they change, a resumed run reads it again."""

@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float
 from torch import Tensor, nn
 from torch.nn import functional
 
+from drivegen.datamodules.clips.asking import CONDITIONS
 from drivegen.datamodules.clips.batch import Conditions, Layout
 from drivegen.datamodules.scene.log import Kind
 from drivegen.datamodules.scene.planner import Clip
@@ -21,14 +22,13 @@ from drivegen.models.generator.frames import FRAMES_PER_LATENT, grouped, nearest
 from drivegen.models.generator.shape import Shape
 from drivegen.models.layers import Attention, mlp, waves
 
-NAMES = "boxes", "map", "ego", "time", "weather"
-BOXES, MAP, EGO, TIME, WEATHER = range(len(NAMES))
+BOXES, MAP, EGO, TIME, WEATHER = range(len(CONDITIONS))
 WAVES = 4
 PLACE_M, SIZE_M = 100.0, 10.0
 # Light changes fastest while the sun is near the horizon. These are steps in its elevation, in radians.
 TWILIGHT, TWILIGHT_STEP = torch.linspace(-0.3, 0.3, 7).tolist(), 0.05
 
-type Given = Bool[Tensor, "B 5"]  # which of NAMES the generator is shown
+type Given = Bool[Tensor, "B 5"]  # which of CONDITIONS the generator is shown
 
 
 class Setting(NamedTuple):
@@ -139,7 +139,7 @@ class ConditionEncoder(nn.Module):
 
 
 def without(given: Given, names: Sequence[str]) -> Given:
-    return given & torch.tensor([name not in names for name in NAMES], device=given.device)
+    return given & torch.tensor([name not in names for name in CONDITIONS], device=given.device)
 
 
 def randomly_dropped(given: Given, share: float) -> Given:

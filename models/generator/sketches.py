@@ -51,7 +51,7 @@ def draw_sketches(setting: Setting, size: tuple[int, ...]) -> np.ndarray:
     rig, layout = _in_numpy(setting.rig), _in_numpy(setting.layout)
     drawn = np.full((2, *rig.valid.shape, *size, 3), BACKDROP, np.uint8)
     for scene in np.flatnonzero(rig.calibrated):
-        camera, valid = Camera(*(getattr(rig, name)[scene] for name in Camera._fields)), layout.road_valid[scene]
+        camera, valid = Camera(*(each[scene] for each in Camera.of(rig))), layout.road_valid[scene]
         road = layout.road[scene, valid], layout.road_kinds[scene, valid], layout.ground_z[scene]
         boxes = layout.boxes[scene], layout.box_kinds[scene], layout.box_valid[scene]
         drawn[:, scene] = sketch_road(camera, size, rig.poses[scene], *road), sketch_boxes(camera, size, *boxes)

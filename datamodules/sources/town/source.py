@@ -13,7 +13,7 @@ from drivegen.datamodules.scene.poses import poses_to_local, wrap_angles
 from drivegen.datamodules.scene.road_map import RoadMap
 from drivegen.datamodules.scene.sun import Place, Sun
 from drivegen.datamodules.scene.vehicle import TICK_S
-from drivegen.datamodules.sources.footage import BOX, Footage, Weather
+from drivegen.datamodules.sources.footage import BOX, Footage, Weather, weather_named
 from drivegen.datamodules.sources.source import Recording, Source
 from drivegen.datamodules.sources.town.streets import Streets, lay_out, road_map_of
 from drivegen.datamodules.sources.town.traffic import Traffic, simulate
@@ -53,8 +53,7 @@ class Town(Source):
         check_number("source.hour", self.hour or 0, 0, 24)
         check_number("source.sun_elevation_deg", self.sun_elevation_deg or 0, -90, 90)
         check_number("source.sun_azimuth_deg", self.sun_azimuth_deg or 0, 0, 360)
-        if self.weather is not None and str(self.weather).lower() not in ("clear", "rain"):
-            raise InputError(f"source.weather is {self.weather!r}. Give clear, rain or null.")
+        weather_named("source.weather", self.weather)
         if self.sun_elevation_deg is not None and self.hour is not None:
             raise InputError("source.hour and source.sun_elevation_deg both place the sun. Give one of them.")
         if self.sun_elevation_deg is None and self.sun_azimuth_deg is not None:

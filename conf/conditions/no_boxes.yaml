@@ -1,0 +1,5 @@
+defaults:
+  - logged
+  - _self_
+
+drop: [boxes]

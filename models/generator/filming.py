@@ -1,0 +1,47 @@
+"""Runs a generator over a stream of scenes, in the way that suits the device."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from lightning.fabric.utilities import move_data_to_device
+
+from drivegen.datamodules.clips.batch import Batch
+from drivegen.datamodules.clips.loading import collated
+from drivegen.models.generator.generator import Generator, setting_of
+from drivegen.models.generator.sampling import Sampling
+from drivegen.models.learning import autocast
+
+
+@dataclass(frozen=True)
+class Filming:
+    generator: Generator
+    sampling: Sampling
+    dropped: Sequence[str] = ()
+    precision: str = "32-true"
+    batch_size: int = 16  # on a GPU
+
+    def __call__(self, scenes: Iterator[Batch]) -> Iterator[np.ndarray]:
+        """Each scene's video [frames, height, width, 3]. A CPU takes scenes singly, so no batch changes a bit of it."""
+        is_on_cpu = self.generator.device.type == "cpu"
+        batches = itertools.batched(scenes, 1 if is_on_cpu else self.batch_size)
+        if not is_on_cpu or self.generator.has_pretrained_parts:
+            yield from itertools.chain.from_iterable(map(self._film, batches))
+            return
+        # Our layers are too small to share among cores, and unlike diffusers' they keep no state between calls.
+        threads = torch.get_num_threads()
+        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            try:
+                for some in itertools.batched(batches, 8 * threads):
+                    yield from itertools.chain.from_iterable(pool.map(self._film, some))
+            finally:
+                torch.set_num_threads(threads)
+
+    def _film(self, scenes: Sequence[Batch]) -> np.ndarray:
+        batch = move_data_to_device(collated(list(scenes)), self.generator.device)
+        with torch.inference_mode(), autocast(self.generator.device, self.precision):
+            pixels = self.generator.generate(batch.tokens, setting_of(batch), self.sampling, self.dropped)
+        return pixels.movedim(2, -1).cpu().numpy()
