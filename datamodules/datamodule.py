@@ -79,7 +79,7 @@ class DriveDataModule(LightningDataModule):
 
     def val_dataloader(self) -> list[BatchLoader]:
         return [
-            scene_loader(data, self._val_fields, self._batch_size, self._workers, tokens)
+            scene_loader(data, self._val_fields, self._batch_size, self._workers, tokens, persistent=True)
             for data, tokens in self.val_sets
         ]
 

@@ -18,6 +18,8 @@ from drivegen.datamodules.tables import table
 from drivegen.evaluators.pdms.reference import pdms_references
 
 NOW = 3
+TINY_SHAPE = {"width": 32, "depth": 2, "heads": 2, "local_width": 16, "boxes": 4, "segments": 64, "road_tokens": 2}
+TINY_SHAPE |= {"condition_width": 16, "condition_depth": 1, "condition_heads": 2}
 
 
 def prepare_from(source, out, workers=1, samples=None):

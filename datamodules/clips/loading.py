@@ -65,13 +65,14 @@ def scene_loader(
     batch_size: int,
     workers: int = 0,
     tokens: Sequence[str] | None = None,
+    persistent: bool = False,
 ) -> BatchLoader:
     """For evaluation: each scene once, in order. Under DDP each rank gets its own run of whole batches."""
     dataset = data if isinstance(data, Dataset) else Dataset(data)
     samples = Samples(dataset, fields)
     numbers = np.arange(len(dataset)) if tokens is None else dataset.numbers_of(tokens)
     samples.check(numbers)
-    return BatchLoader([samples], _InOrder(numbers, batch_size), workers)
+    return BatchLoader([samples], _InOrder(numbers, batch_size), workers, persistent)
 
 
 class _InOrder:

@@ -41,6 +41,14 @@ def to_pixels(video: Video) -> Pixels:
     return video.float().add(1).mul_(127.5).round_().clamp_(0, 255).byte()
 
 
+def as_pictures(latents: Latents) -> Tensor:
+    return latents.flatten(0, 1).movedim(-1, 1)
+
+
+def as_latents(pictures: Tensor, scenes: int) -> Latents:
+    return pictures.movedim(1, -1).unflatten(0, (scenes, -1))
+
+
 def check_clip_size(frames: int, height: int, width: int, multiple: int = PIXELS_PER_LATENT) -> None:
     if frames % FRAMES_PER_LATENT != 1 or height % multiple or width % multiple:
         raise InputError(

@@ -9,24 +9,35 @@ from torch.nn import functional
 from drivegen.datamodules.clips.batch import Batch
 from drivegen.models.generator.frames import (
     FRAMES_PER_LATENT,
+    PIXELS_PER_LATENT,
     Latents,
     Pixels,
     Video,
+    as_latents,
+    as_pictures,
     check_clip_size,
     grouped,
     to_pixels,
     to_video,
 )
-from drivegen.models.layers import Residual
+from drivegen.models.layers import Residual, zeroed
 from drivegen.models.learning import Learner
 
 PATCH = 4
 # Latents are decoded with this much noise in training, so that a generator's small errors do no harm.
-TRAINING_NOISE = 0.15
+TRAINING_NOISE = 0.12
+# An error in a cell's colour shows more than one in its detail, so colours are made to count for more.
+COLOR_SCALE = 4.0
 
 
 class SmallTokenizer(nn.Module):
-    """The frames of a group go through 2D convolutions together, as channels, which a CPU does far faster than 3D."""
+    """A latent's first three channels are its cell's mean colour, and the network codes only what those leave out.
+
+    The frames of a group go through 2D convolutions together, as channels, which a CPU does far faster than 3D.
+    """
+
+    mean: Tensor
+    deviation: Tensor
 
     def __init__(self, channels: int = 24, width: int = 128) -> None:
         super().__init__()
@@ -37,9 +48,10 @@ class SmallTokenizer(nn.Module):
             nn.Conv2d(half, width, 2, 2),
             Residual(width, half),
             Residual(width, half),
-            nn.Conv2d(width, channels, 1, bias=False),
-            nn.BatchNorm2d(channels, affine=False),
+            nn.Conv2d(width, channels - 3, 1),
         )
+        self.register_buffer("mean", torch.zeros(channels - 3))
+        self.register_buffer("deviation", torch.ones(channels - 3))
         self.group_decoder = nn.Sequential(
             nn.Conv2d(2 * channels, width, 3, padding=1),
             Residual(width),
@@ -48,26 +60,47 @@ class SmallTokenizer(nn.Module):
             Residual(half),
             nn.Conv2d(half, FRAMES_PER_LATENT * quarter, 3, padding=1),
         )
-        self.frame_decoder = nn.Sequential(Residual(quarter), nn.Conv2d(quarter, 3 * PATCH**2, 3, padding=1))
+        self.frame_decoder = nn.Sequential(Residual(quarter), zeroed(nn.Conv2d(quarter, 3 * PATCH**2, 3, padding=1)))
         self.to(memory_format=torch.channels_last)
 
     def encode(self, video: Video) -> Latents:
-        check_clip_size(video.shape[1], *video.shape[3:])
-        groups = grouped(video).flatten(2, 3).flatten(0, 1).contiguous(memory_format=torch.channels_last)
-        return self.encoder(groups).unflatten(0, (len(video), -1)).movedim(2, -1)
+        colors, detail = self._split(video)
+        return torch.cat([colors * COLOR_SCALE, (detail - self.mean) / self.deviation], dim=-1)
 
     def decode(self, latents: Latents) -> Video:
-        with_previous = torch.cat([latents, torch.cat([latents[:, :1], latents[:, :-1]], dim=1)], dim=-1)
-        groups = self.group_decoder(with_previous.flatten(0, 1).movedim(-1, 1)).movedim(1, -1)
-        frames = (
-            groups.unflatten(-1, (FRAMES_PER_LATENT, -1)).movedim(3, 1).flatten(0, 1).unflatten(0, (len(latents), -1))
-        )
-        patches = self.frame_decoder(frames[:, FRAMES_PER_LATENT - 1 :].flatten(0, 1).movedim(-1, 1))
-        return functional.pixel_shuffle(patches, PATCH).unflatten(0, (len(latents), -1))
+        return self._join(latents[..., :3] / COLOR_SCALE, latents[..., 3:] * self.deviation + self.mean)
 
     def forward(self, video: Video) -> Video:
-        latents = self.encode(video)
-        return self.decode(latents + TRAINING_NOISE * torch.randn_like(latents) if self.training else latents)
+        colors, detail = self._split(video)
+        if self.training:
+            # Noise in proportion, which the encoder cannot escape by growing.
+            deviation, mean = torch.std_mean(detail, dim=(0, 1, 2, 3))
+            detail = detail + TRAINING_NOISE * deviation * torch.randn_like(detail)
+            colors = colors + TRAINING_NOISE / 2 / COLOR_SCALE * torch.randn_like(colors)
+            self.mean.lerp_(mean.detach(), 0.02)
+            self.deviation.lerp_(deviation.detach(), 0.02)
+        return self._join(colors, detail)
+
+    def _split(self, video: Video) -> tuple[Latents, Latents]:
+        check_clip_size(video.shape[1], *video.shape[3:])
+        groups = grouped(video).flatten(2, 3).flatten(0, 1).contiguous(memory_format=torch.channels_last)
+        colors = functional.avg_pool2d(groups, PIXELS_PER_LATENT).unflatten(1, (FRAMES_PER_LATENT, 3)).mean(dim=1)
+        detail = self.encoder(2 * (groups - _spread(colors.repeat(1, FRAMES_PER_LATENT, 1, 1)))).float()
+        return as_latents(colors, len(video)), as_latents(detail, len(video))
+
+    def _join(self, colors: Latents, detail: Latents) -> Video:
+        latents, skipped = torch.cat([colors, detail], dim=-1), FRAMES_PER_LATENT - 1
+        with_previous = torch.cat([latents, torch.cat([latents[:, :1], latents[:, :-1]], dim=1)], dim=-1)
+        groups = as_latents(self.group_decoder(as_pictures(with_previous)), len(latents))
+        frames = groups.unflatten(-1, (FRAMES_PER_LATENT, -1)).movedim(-2, 2).flatten(1, 2)[:, skipped:]
+        rest = functional.pixel_shuffle(self.frame_decoder(as_pictures(frames)), PATCH).unflatten(0, (len(latents), -1))
+        base = _spread(as_pictures(colors)).unflatten(0, (len(latents), -1))
+        return base.repeat_interleave(FRAMES_PER_LATENT, dim=1)[:, skipped:] + rest / 2
+
+
+def _spread(colors: Tensor) -> Tensor:
+    colors = colors.contiguous(memory_format=torch.channels_last)
+    return functional.interpolate(colors, scale_factor=PIXELS_PER_LATENT, mode="bilinear")
 
 
 class Tokenizer(Learner):

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from drivegen.models.generator.conditions import Context
-from drivegen.models.generator.frames import Latents
+from drivegen.models.generator.frames import Latents, as_latents, as_pictures
 from drivegen.models.generator.shape import PATCH, Shape
 from drivegen.models.layers import Attention, Keys, Residual, mlp, waves, zeroed
 
@@ -50,26 +50,26 @@ class Transformer(nn.Module):
 
     def prepare(self, context: Context, sketches: Latents | None) -> Prepared:
         keys = [block.cross and block.cross.keys_of(context.tokens, context.valid) for block in self.blocks]
-        sketch = None if self.sketch is None or sketches is None else self.sketch(_as_pictures(sketches))
+        sketch = None if self.sketch is None or sketches is None else self.sketch(as_pictures(sketches))
         return Prepared(keys, self.pooled(context.pooled), sketch)
 
     def forward(self, noisy: Latents, level: Float[Tensor, " B"], prepared: Prepared) -> Latents:
         """The velocity, which is noise less latents, at `level`: 1 is all noise."""
         summary = functional.silu(self.noise(waves(level[:, None], NOISE_WAVES)) + prepared.pooled)
         first, *later = self.local_modulation(summary).repeat_interleave(noisy.shape[1], dim=0).chunk(3, dim=1)
-        local = self.noisy(_as_pictures(noisy))
+        local = self.noisy(as_pictures(noisy))
         local = local + self.places.movedim(-1, 0).to(local.dtype)
         local = self.stem(local if prepared.sketch is None else local + prepared.sketch, first)
 
-        grid = _as_latents(self.down(local), len(noisy)) + self.positions + self.frame_positions
+        grid = as_latents(self.down(local), len(noisy)) + self.positions + self.frame_positions
         modulation = self.modulation(summary)
         for block, keys in zip(self.blocks, prepared.keys, strict=True):
             grid = block(grid, modulation, keys)
 
-        local = local + self.up(_as_pictures(functional.layer_norm(grid, grid.shape[-1:])))
+        local = local + self.up(as_pictures(functional.layer_norm(grid, grid.shape[-1:])))
         for residual, scale_and_shift in zip(self.head, later, strict=True):
             local = residual(local, scale_and_shift)
-        return _velocity(noisy, level, _as_latents(self.out(local), len(noisy)).float())
+        return velocity_about(as_latents(self.out(local), len(noisy)).float(), noisy, level)
 
 
 class Block(nn.Module):
@@ -100,7 +100,7 @@ class Block(nn.Module):
         return attended.permute(0, 3, 1, 4, 2, 5, 6).reshape(grid.shape)
 
 
-def _velocity(noisy: Latents, level: Tensor, guess: Latents) -> Latents:
+def velocity_about(guess: Latents, noisy: Latents, level: Tensor) -> Latents:
     """Exact if the latents are normal about `guess`, so the network never has to learn to pass its input through."""
     level = level.view(-1, 1, 1, 1, 1)
     return ((level - (1 - level) * SPREAD**2) * noisy - level * guess) / (((1 - level) * SPREAD) ** 2 + level**2)
@@ -109,11 +109,3 @@ def _velocity(noisy: Latents, level: Tensor, guess: Latents) -> Latents:
 def _modulated(grid: Grid, scale_and_shift: Tensor) -> Grid:
     scale, shift = scale_and_shift.chunk(2, dim=-1)
     return torch.addcmul(shift, functional.layer_norm(grid, grid.shape[-1:]), 1 + scale)
-
-
-def _as_pictures(latents: Latents) -> Tensor:
-    return latents.flatten(0, 1).movedim(-1, 1)
-
-
-def _as_latents(pictures: Tensor, scenes: int) -> Latents:
-    return pictures.movedim(1, -1).unflatten(0, (scenes, -1))

@@ -134,3 +134,18 @@ def test_a_map_with_only_the_layers_we_need_and_ids_stored_as_text(shared, tmp_p
         read_nuplan_map(shared / "openscene/maps", "sg-one-north"),
     )
     assert [rows.tobytes() for rows in changed] == [rows.tobytes() for rows in original]
+
+
+@pytest.mark.parametrize("fault", ["is there twice", "not a number"])
+def test_a_faulty_box_costs_only_the_scenes_that_could_meet_it(log, drivegen, refusal, fault):
+    frames = load_pickle(log)
+    boxes = frames[-1]["anns"]
+    if "twice" in fault:
+        boxes["track_tokens"][1] = boxes["track_tokens"][0]
+    else:
+        boxes["gt_velocity_3d"][0, 1] = np.nan
+    log.write_bytes(pickle.dumps(frames))
+    printed = drivegen(*PREPARE)
+    assert f"{LOG} frame {len(frames) - 1}: track {boxes['track_tokens'][0]}" in printed
+    assert fault in printed
+    assert "1 of 19 scenes cannot be scored" in refusal("evaluate", "data=data", "model=human")

@@ -1,0 +1,37 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from drivegen.datamodules.dataset import Dataset
+
+
+def test_a_sweep_does_not_land_among_another_sweeps_results(drivegen, refusal, town):
+    drivegen("evaluate", "-m", f"data={town}", "model=human,constant_velocity", "out=sweep")
+    assert "other files" in refusal("evaluate", "-m", f"data={town}", "model=human", "seed=0,1,2", "out=sweep")
+    assert sorted(path.name for path in Path("sweep").glob("[!.]*")) == ["0", "1"]
+
+
+def test_a_sweep_without_its_flag_is_explained(refusal, town):
+    assert "Add -m" in refusal("evaluate", f"data={town}", "model=human", "seed=0,1")
+
+
+def test_help_lists_settings_as_they_are_typed(drivegen):
+    printed = drivegen("prepare", "source=town", "--help")
+    assert "\nclip.width: 128\n" in printed
+    assert "\nsource.scenes: 200\n" in printed
+
+
+def test_a_killed_prepare_leaves_no_worker_and_resumes(tmp_path, drivegen):
+    settings = "prepare", "source=town", "source.scenes=160", "clips=false", f"out={tmp_path / 'data'}"
+    run = subprocess.Popen([Path(sys.executable).with_name("drivegen"), *settings, "workers=2"], stdout=subprocess.PIPE)
+    while not list(tmp_path.glob("data/.unfinished/*/.parts/[!.]*.receipt")):
+        assert run.poll() is None
+        time.sleep(0.02)
+    os.kill(run.pid, signal.SIGKILL)
+    # The pipe closes once no process holds it.
+    run.communicate(timeout=30)
+    drivegen(*settings, "workers=1")
+    assert len(Dataset(tmp_path / "data")) == 160

@@ -1,0 +1,176 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from drivegen.datamodules.clips.asking import Asked
+from drivegen.datamodules.clips.reading import Samples
+from drivegen.datamodules.clips.settings import SampleSettings
+from drivegen.datamodules.dataset import Dataset
+from drivegen.datamodules.errors import InputError
+from drivegen.datamodules.sources.town.source import Town
+from drivegen.models.checkpoints import SHIPPED, read_checkpoint
+from drivegen.models.generator.filming import Filming
+from tests.support import TINY_SHAPE, files_in, prepare_from
+
+TINY = [f"model.shape.{key}={value}" for key, value in TINY_SHAPE.items()]
+
+
+def small_town(folder, scenes, **settings):
+    return prepare_from(Town(scenes, seed=7, **settings), folder, samples=SampleSettings(view=None))
+
+
+@pytest.fixture(scope="module")
+def few(tmp_path_factory):
+    return small_town(tmp_path_factory.mktemp("few"), 3)
+
+
+def videos(folder):
+    samples = Samples(Dataset(folder), ["clip"])
+    return np.stack([samples[number].clip.video for number in range(len(samples.dataset))])
+
+
+def test_generated_video_is_an_ordinary_dataset_without_the_real_sensors(drivegen, refusal, few, tmp_path):
+    drivegen("generate", f"data={few}", "conditions=rain", "conditions.hour=0", "out=wet")
+    real, made = (Samples(Dataset(folder), ["layout", "targets"]) for folder in (few, "wet"))
+    assert made.dataset.tokens == real.dataset.tokens
+    assert all(
+        np.array_equal(*pair)
+        for pair in zip(made[2].layout + made[2].targets, real[2].layout + real[2].targets, strict=True)
+    )
+    about = json.loads(made.files(0)("json"))
+    assert (about["origin"], about["weather"], about["local_hour"]) == ("generated", "rain", 0)
+    assert np.degrees(about["sun_elevation"]) < -25
+    assert not any(made.has(field, np.arange(3)).any() for field in ("view", "lidar", "classes"))
+    assert "the video is generated" in drivegen("evaluate", "data=wet", "model=human", "out=result")
+    drivegen("show", f"data={few}", "generated=wet", "scenes=1", "out=page")
+    assert (tmp_path / "page/index.html").read_text().count("<video") == 2
+    assert "Give real=" in refusal("probe", "data=wet")
+
+
+def test_video_depends_on_the_seed_and_on_no_pixel_or_other_scene(drivegen, few, tmp_path):
+    repainted = small_town(tmp_path / "repainted", 2, looks_seed=1)
+    assert not np.array_equal(videos(few)[:2], videos(repainted))
+    for name, settings in {
+        "a": [f"data={few}"],
+        "b": [f"data={repainted}"],
+        "c": [f"data={repainted}", "seed=1"],
+    }.items():
+        drivegen("generate", *settings, f"out={name}")
+    assert np.array_equal(videos("a")[:2], videos("b"))
+    assert np.abs(videos("b").astype(int) - videos("c")).mean() > 1
+
+
+def test_an_interrupted_run_resumes_to_the_same_bytes(drivegen, town, tmp_path, monkeypatch):
+    filmed, limit = [], [20]
+
+    def film(_, scenes):
+        for scene in scenes:
+            if len(filmed) == limit[0]:
+                raise KeyboardInterrupt
+            filmed.append(scene.tokens)
+            yield np.full((17, 128, 128, 3), sum(scene.tokens.encode()) % 255, np.uint8)
+
+    monkeypatch.setattr(Filming, "__call__", film)
+    with pytest.raises(SystemExit):
+        drivegen("generate", f"data={town}", "out=resumed")
+    with pytest.raises(InputError, match="unfinished"):
+        Dataset("resumed")
+    limit[0] = None
+    drivegen("generate", f"data={town}", "out=resumed")
+    assert filmed[20:] == Dataset(town).tokens[16:]
+    drivegen("generate", f"data={town}", "out=whole")
+    assert files_in(tmp_path / "resumed") == files_in(tmp_path / "whole")
+
+
+def test_a_2_hz_log_gets_only_the_frames_that_it_has(drivegen, shared, tmp_path):
+    (tmp_path / "filter.yaml").write_text("max_scenes: 1")
+    drivegen(
+        "prepare",
+        f"source.root={shared / 'openscene'}",
+        "source.filter=filter.yaml",
+        "view=null",
+        "lidar=null",
+        "out=data",
+    )
+    drivegen("generate", "data=data", "out=made")
+    assert np.flatnonzero(videos("made")[0].any(axis=(1, 2, 3))).tolist() == [1, 6, 11, 16]
+
+
+def test_turning_the_sun_turns_its_bearing():
+    about = {"sun_azimuth": np.radians(180), "sun_elevation": 0.3, "sun_bearing": 0.0}
+    turned = Asked(sun_azimuth_deg=90).applied_to(about)
+    # Driving south, the east is to the left.
+    assert (turned["sun_bearing"], turned["sun_elevation"], turned["local_time"]) == (
+        pytest.approx(np.pi / 2),
+        0.3,
+        None,
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        (["conditions.weather=snow"], "clear, rain"),
+        (["conditions.drop=[lidar]"], "boxes, map"),
+        (["conditions=no_time", "conditions.hour=3"], "both set and drop"),
+        (["checkpoint=town_probe"], "holds a Probe"),
+        (["checkpoint=absent"], "town_generator"),
+        (["steps=0"], "steps"),
+        (["device=tpu"], "cpu, cuda"),
+    ],
+)
+def test_bad_settings(refusal, few, settings, cause):
+    assert cause in refusal("generate", f"data={few}", *settings)
+
+
+def test_a_dataset_without_clips_is_refused(refusal, openscene):
+    assert "clips=false" in refusal("generate", f"data={openscene}")
+
+
+def test_a_tokenizer_and_a_generator_train_with_cached_latents_and_log_videos(drivegen, few, tmp_path):
+    shutil.copytree(few, tmp_path / "data")
+    prepare_from(Town(1, seed=8), tmp_path / "val", samples=SampleSettings(view=None, lidar=None))
+    run = "data=data", "val_data=val", "datamodule.batch_size=3", "trainer.max_epochs=2"
+    drivegen("train", "model=tokenizer", "model.width=16", *run, "out=tokenizer")
+    generator = (
+        "model=generator_small",
+        "model.tokenizer.width=16",
+        "model.tokenizer_checkpoint=tokenizer/best.ckpt",
+        *TINY,
+    )
+    drivegen(
+        "train",
+        *generator,
+        *run,
+        "model.cache_latents=true",
+        "logger=wandb",
+        "logger.offline=true",
+        "export=true",
+        "out=cached",
+    )
+    drivegen("train", *generator, *run, "out=plain")
+    cached, plain = (
+        json.loads((tmp_path / name / "training.json").read_text())["validation"][0]["loss"]
+        for name in ("cached", "plain")
+    )
+    assert cached == pytest.approx(plain, rel=1e-3)
+    assert np.load(next(tmp_path.glob("data/cache/*.npy"))).shape == (3, 5, 16, 16, 73)
+    assert list(tmp_path.glob("cached/wandb/*/files/media/videos/**/*.webm"))
+
+    best, exported, tokenizer = map(
+        read_checkpoint, ("cached/best.ckpt", "cached/best.safetensors", "tokenizer/best.ckpt")
+    )
+    assert set(exported.config) == {"model", "seed"}
+    assert all(
+        tensor.allclose(exported.weights[name].float(), rtol=1e-3, atol=1e-6) for name, tensor in best.weights.items()
+    )
+    assert all(tensor.equal(best.weights[name]) for name, tensor in tokenizer.weights.items())
+    last, name = torch.load(tmp_path / "cached/last.ckpt", weights_only=True), "backbone.out.weight"
+    assert not last["state_dict"][name].equal(last["current_model_state"][name])
+
+
+def test_shipped_weights_stay_small():
+    assert 0 < sum(path.stat().st_size for path in SHIPPED.glob("*.safetensors")) < 25e6

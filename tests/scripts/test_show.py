@@ -1,0 +1,61 @@
+import csv
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+
+@pytest.fixture
+def open_page():
+    """Opens a file in Chromium, and holds that it asks for nothing else and reports no error."""
+    if not shutil.which("chromium"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    faults = []
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+
+        def opened(path):
+            page = browser.new_page()
+            page.on("request", lambda request: request.url.startswith(("data:", "file:")) or faults.append(request.url))
+            page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+            page.goto(path.as_uri())
+            return page
+
+        yield opened
+    assert faults == []
+
+
+def test_the_worst_scenes_come_first_and_their_clips_play(drivegen, town, tmp_path, open_page):
+    drivegen("evaluate", f"data={town}", "model=constant_velocity", "out=<script>")
+    drivegen("show", f"data={town}", "results=<script>", "scenes=5", "out=page")
+    page = open_page(tmp_path / "page/index.html")
+    with (tmp_path / "<script>/scores.csv").open() as file:
+        worst = sorted(csv.DictReader(file), key=lambda row: float(row["score"]))[:5]
+    assert page.locator("h1").inner_text() == "<script>"
+    for card, row in zip(page.locator("article").all(), worst, strict=True):
+        assert card.get_attribute("id") == row["token"]
+        assert ("Left the road" in card.inner_text()) == (float(row["drivable_area_compliance"]) == 0)
+        assert ("Hit " in card.inner_text()) == (float(row["no_at_fault_collisions"]) < 1)
+    assert (
+        page.locator("video").first.evaluate(
+            "video => new Promise(done => video.ontimeupdate = () => done(video.videoWidth))"
+        )
+        == 384
+    )
+
+
+def test_scenes_without_clips_and_a_scored_submission(drivegen, openscene, shared, tmp_path):
+    drivegen("score", f"data={openscene}", f"plans={shared / 'navsim/submission.pkl'}", "out=result")
+    drivegen("show", f"data={openscene}", "results=result", "scenes=12", "out=page")
+    page = (tmp_path / "page/index.html").read_text()
+    assert (page.count("<img"), page.count("<video")) == (12, 0)
+    assert "Hit " in page
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"), [("results=nowhere", "as a result"), ("tokens=[a]", "no scene"), ("scenes=9999", "1 to 500")]
+)
+def test_bad_settings(refusal, town, setting, cause):
+    assert cause in refusal("show", f"data={town}", setting)
