@@ -54,9 +54,9 @@ class DriveDataModule(LightningDataModule):
         drives = {drive for dataset in datasets for drive in dataset.manifest.drives}
         held_out = sorted(drives) if val_data is not None else _held_out(drives, val_share)
         self.val_sets = [
-            (dataset, [dataset.tokens[number] for number in numbers])
+            (dataset, [dataset.tokens[number] for number in rows])
             for dataset in datasets
-            if len(numbers := np.flatnonzero(np.isin(dataset.drives, held_out)))
+            if len(rows := np.flatnonzero(np.isin(dataset.drives, held_out)))
         ]
         numbers = [np.flatnonzero(~np.isin(samples.dataset.drives, held_out)) for samples in self._sets]
         for samples, kept in zip(self._sets, numbers, strict=True):
@@ -89,7 +89,7 @@ class DriveDataModule(LightningDataModule):
             return {}
         return {
             "epoch": self._order.epoch,
-            "batches_done": self.trainer.fit_loop.epoch_loop.batch_progress.current.processed,
+            "batches_done": self.trainer.fit_loop.epoch_loop.batch_progress.state_dict()["current"]["processed"],
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Integral, Real
 from pathlib import Path
+from typing import Any
 
 
 class InputError(ValueError):
@@ -24,12 +25,8 @@ def reading(path: Path | str, what: str, remedy: str) -> Iterator[None]:
         ) from error
 
 
-def check_number(name: str, value: object, least: float, most: float, whole: bool = False) -> None:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral if whole else Real)
-        or not least <= float(value) <= most
-    ):  # type: ignore[arg-type]
+def check_number(name: str, value: Any, least: float, most: float, whole: bool = False) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral if whole else Real) or not least <= value <= most:
         raise InputError(f"{name} is {value!r}. Give a {'whole ' * whole}number from {least} to {most}.")
 
 

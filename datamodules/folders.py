@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -79,6 +78,6 @@ def _stage(work: Path, resume_key: str | None) -> Path:
         if earlier != stage or resume_key is None:
             shutil.rmtree(earlier)
     if stage.exists():
-        print(f"Resuming the unfinished run in {work.parent}", file=sys.stderr)
+        print(f"Resuming the unfinished run in {work.parent}", flush=True)
     stage.mkdir(exist_ok=True)
     return stage

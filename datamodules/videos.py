@@ -17,7 +17,7 @@ def webm_bytes(frames: np.ndarray, slots: np.ndarray | None = None) -> bytes:
     with av.open(buffer, "w", "webm") as container:
         options = {"crf": str(QUALITY), "b": "0", "deadline": "realtime", "cpu-used": "8"}
         stream = container.add_stream("libvpx-vp9", RATE_HZ, options)
-        stream.height, stream.width = frames.shape[1:3]
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
         for pixels, slot in zip(frames, range(len(frames)) if slots is None else slots - slots[0], strict=True):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
             frame.pts, frame.time_base = int(slot), Fraction(1, RATE_HZ)

@@ -8,8 +8,8 @@ model:
   tokenizer_checkpoint: runs/tokenizer/best.ckpt
   cache_latents: true
 datamodule:
-  batch_size: 12
+  batch_size: 8
 trainer:
-  max_epochs: 16
+  max_epochs: 6
   precision: bf16-mixed
   gradient_clip_val: 1

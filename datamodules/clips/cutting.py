@@ -180,7 +180,8 @@ def _road(scene: Scene | None) -> Arrays:
 def _transfuser_files(
     scene: Scene, footage: Footage, now: int, boxes: np.ndarray | None, settings: SampleSettings
 ) -> dict[str, bytes]:
-    files, view, lidar = {}, settings.view, settings.lidar
+    files: dict[str, bytes] = {}
+    view, lidar = settings.view, settings.lidar
     if view and (pixels := footage.view(now, view.width, view.height, view.field_of_view_deg)) is not None:
         files |= (
             {"view.png": png_bytes(pixels)}

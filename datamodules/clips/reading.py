@@ -62,9 +62,8 @@ class Samples:
     def has(self, field: str, numbers: np.ndarray) -> np.ndarray:
         assert self._index is not None
         self._index.check(self.dataset.places["log"][numbers])
-        return self._index.tables.samples["sizes"][
-            numbers[:, None], [MEMBERS.index(name) for name in SIGNS[field]]
-        ].any(axis=1)
+        columns = [MEMBERS.index(name) for name in SIGNS[field]]
+        return self._index.tables.samples["sizes"][numbers[:, None], columns].sum(axis=1) > 0
 
     def check(self, numbers: np.ndarray) -> None:
         """Refuse now what would fail in the middle of an epoch."""
@@ -147,12 +146,13 @@ def conditions_in(about: dict[str, Any]) -> Conditions:
     numbers: dict[str, Any] = {
         name: np.array(about[name], np.float32) for name in Conditions._fields if name != "weather"
     }
-    return Conditions(**numbers | {"weather": np.array(Weather[about["weather"].upper()])})
+    numbers["weather"] = np.array(Weather[about["weather"].upper()])
+    return Conditions(**numbers)
 
 
 _DECODERS: dict[str, Callable[[Read], Any]] = {
     "clip": _clip,
-    "rig": lambda read: Clip(**_arrays(read("clip.npz")) | {"video": None}),
+    "rig": lambda read: Clip(None, **_arrays(read("clip.npz"))),  # type: ignore[arg-type]
     "classes": _classes,
     "layout": _layout,
     "conditions": lambda read: conditions_in(json.loads(read("json"))),

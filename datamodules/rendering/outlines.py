@@ -9,7 +9,8 @@ from drivegen.datamodules.scene.geometry import from_local
 from drivegen.datamodules.scene.map_building import centerline_of, kept_for_each_map, polygon_of
 from drivegen.datamodules.scene.poses import origin_of, poses_of
 from drivegen.datamodules.scene.road_map import Area, RoadMap
-from drivegen.datamodules.tables import Table
+from drivegen.datamodules.sources.footage import BOX
+from drivegen.datamodules.tables import Table, table
 
 # Front left, rear left, rear right, front right.
 _ALONG, _ACROSS = np.array([[0.5, -0.5, -0.5, 0.5], [0.5, 0.5, -0.5, -0.5]])
@@ -24,7 +25,7 @@ def box_corners(boxes: Table) -> np.ndarray:
 def cuboid_corners(boxes: np.ndarray) -> np.ndarray:
     """[boxes, 8, 3], the lower four first, of a Layout's boxes [boxes, 7]."""
     x, y, z, length, width, height, heading = boxes.T
-    ring = box_corners(np.rec.fromarrays([x, y, heading, length, width], names="x,y,heading,length,width"))
+    ring = box_corners(table(BOX, len(x), x=x, y=y, heading=heading, length=length, width=width))
     return np.dstack([np.tile(ring, (1, 2, 1)), z[:, None] + height[:, None] * np.repeat([-0.5, 0.5], 4)])
 
 
@@ -51,7 +52,7 @@ class MapIndex:
     def _area_tree(self) -> shapely.STRtree:
         shapes = self.polygons.copy()
         # nuPlan finds a lane connector by its line.
-        for area in np.flatnonzero(self.road.areas["kind"] == Area.LANE_CONNECTOR):
+        for area in np.flatnonzero(self.road.areas["kind"] == Area.LANE_CONNECTOR).tolist():
             if len(line := centerline_of(self.road, area)) > 1:
                 shapes[area] = shapely.linestrings(line)
         return shapely.STRtree(shapes)

@@ -65,7 +65,7 @@ def sketch_road(
     sky, frames = np.full(rays.shape, SKY, np.uint8), []
     for x, y, cos, sin in zip(*origin_of(poses), strict=True):
         to_plan = np.array([[cos, -sin, x + PLAN_RADIUS_M], [sin, cos, y + PLAN_RADIUS_M]]) * PLAN_PIXELS_PER_M
-        frame = cv2.remap(plan, cv2.transform(ground, to_plan), None, cv2.INTER_LINEAR, borderValue=GRASS)  # type: ignore[call-overload]
+        frame = cv2.remap(plan, cv2.transform(ground, to_plan), None, cv2.INTER_LINEAR, borderValue=GRASS)
         frames.append(_halved(cv2.copyTo(sky, is_sky.view(np.uint8), frame)))
     return np.stack(frames)
 
@@ -82,7 +82,7 @@ def sketch_boxes(
     corners[..., 2] = np.maximum(corners[..., 2], 0.05)
     pixels = camera.resized(SCALE, SCALE).project(corners)
     bounds = np.hstack([pixels.min(axis=1) - SCALE, pixels.max(axis=1) + 2 * SCALE])
-    bounds = (bounds.clip(0, rays.shape[1::-1] * 2) * is_ahead.any(axis=1)[:, None]).astype(np.int64)
+    bounds = (bounds.clip(0, rays.shape[1::-1] * 2) * is_ahead.any(axis=1, keepdims=True)).astype(np.int64)
     pictures = []
     for frame in range(len(valid)):
         picture, depths = np.full(rays.shape, BACKDROP, np.uint8), np.full(rays.shape[:2], np.inf)

@@ -92,9 +92,10 @@ def road_users(boxes: Table, ego: Poses, palette: np.ndarray) -> Table:
 
 def signal_poses(index: MapIndex, lane_ids: np.ndarray) -> tuple[Poses, np.ndarray]:
     """A signal for each lane that enters a junction, at the far side, and which of them each of `lane_ids` obeys."""
-    areas, places, obeys = index.road.areas, {}, np.full(len(lane_ids), -1)
+    areas, obeys = index.road.areas, np.full(len(lane_ids), -1)
+    places: dict[tuple, list[tuple]] = {}
     rows = np.flatnonzero((areas["kind"] == Area.LANE_CONNECTOR) & np.isin(areas["id"], lane_ids))
-    for row in rows:
+    for row in rows.tolist():
         if len(line := centerline_of(index.road, row)) > 1:
             # Connectors that start together share a signal, which follows the straightest of them.
             chord, first = line[-1] - line[0], (line[1] - line[0]) / np.linalg.norm(line[1] - line[0])
@@ -137,10 +138,10 @@ def scenery(index: MapIndex, path: np.ndarray, random: np.random.Generator) -> T
         """Candidates on both sides of the edge, less those within `room` of any line on the road."""
         chosen = np.repeat(poses[(edges["distance"] + random.uniform(0, spacing)) % spacing < lengths], 2, axis=0)
         chosen[::2, 2] += np.pi
-        sizes = random.uniform(*zip(length, width, setback, strict=True), (len(chosen), 3))
-        rows = solids(
-            poses_from_local(chosen, (sizes[:, 1:2] / 2 + sizes[:, 2:]) * [0, 1, 0]), *sizes.T[:2], 0, 0, DARK, 0, 0
-        )
+        least, most = zip(length, width, setback, strict=True)
+        along, across, back = random.uniform(least, most, (len(chosen), 3)).T
+        middles = poses_from_local(chosen, (across / 2 + back)[:, None] * [0, 1, 0])
+        rows = solids(middles, along, across, 0, 0, DARK, 0, 0)
         blocked, _ = index.segment_tree.query(shapely.polygons(box_corners(rows)), "dwithin", room)
         return np.delete(rows, blocked)
 

@@ -1,6 +1,6 @@
 """A log as flat tables: 2 Hz frames in the map's frame, and which of them are scenes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -129,7 +129,7 @@ def frames_in_view(frame_count: int, scene_frames: Sequence[int]) -> np.ndarray:
 
 
 def build_log(
-    frames: Table, sightings: Table, track_names: np.ndarray, lights: Table, routes: dict[int, Sequence[int]]
+    frames: Table, sightings: Table, track_names: np.ndarray, lights: Table, routes: Mapping[int, Sequence[int]]
 ) -> Log:
     """Link up what a source has read. `track_names` has a name a sighting; `routes` has a route a scene, by frame."""
     for rows, what in ((frames, "an ego pose or speed"), (sightings, "a box")):

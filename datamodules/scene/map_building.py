@@ -90,7 +90,7 @@ def kept_for_each_map[T](make: Callable[[RoadMap], T]) -> Callable[[RoadMap], T]
     kept: dict[int, tuple[RoadMap, T]] = {}
 
     def get(road: RoadMap) -> T:
-        entry = kept[id(road)] = kept.pop(id(road), None) or (road, make(road))
+        entry = kept[id(road)] = kept.pop(id(road)) if id(road) in kept else (road, make(road))
         if len(kept) > KEPT_MAPS:
             del kept[next(iter(kept))]
         return entry[1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -46,7 +47,8 @@ def scene_noise(tokens: Sequence[str], seed: int, shape: tuple[int, ...]) -> Lat
 def denoise(velocity: Callable[[Latents, Tensor], Latents], noise: Latents, steps: int) -> Latents:
     from diffusers import FlowMatchEulerDiscreteScheduler
 
-    scheduler, latents = FlowMatchEulerDiscreteScheduler(shift=SHIFT), noise
+    scheduler: Any = FlowMatchEulerDiscreteScheduler(shift=SHIFT)
+    latents = noise
     scheduler.set_timesteps(sigmas=np.linspace(1, 1 / steps, steps).tolist(), device=noise.device)
     for timestep, level in zip(scheduler.timesteps, scheduler.sigmas, strict=False):
         latents = scheduler.step(

@@ -3,7 +3,7 @@
 Shape letters: B scenes, t latent frames, h and w a latent's size, C its channels, D the width.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from jaxtyping import Float
@@ -49,7 +49,7 @@ class Transformer(nn.Module):
         self.out = zeroed(nn.Conv2d(local, channels, 1))
 
     def prepare(self, context: Context, sketches: Latents | None) -> Prepared:
-        keys = [block.cross and block.cross.keys_of(context.tokens, context.valid) for block in self.blocks]
+        keys = [cast(Block, block).keys_of(context) for block in self.blocks]
         sketch = None if self.sketch is None or sketches is None else self.sketch(as_pictures(sketches))
         return Prepared(keys, self.pooled(context.pooled), sketch)
 
@@ -82,6 +82,9 @@ class Block(nn.Module):
         self.attention = Attention(width, shape.heads)
         self.cross = Attention(width, shape.heads, shape.condition_width) if is_spatial else None
         self.mlp = nn.Sequential(nn.Linear(width, 4 * width), nn.SiLU(), zeroed(nn.Linear(4 * width, width)))
+
+    def keys_of(self, context: Context) -> Keys | None:
+        return None if self.cross is None else self.cross.keys_of(context.tokens, context.valid)
 
     def forward(self, grid: Grid, modulation: Tensor, keys: Keys | None) -> Grid:
         first, second = (modulation + self.modulation)[:, None, None, None].chunk(2, dim=-1)

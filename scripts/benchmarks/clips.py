@@ -18,7 +18,7 @@ from drivegen.scripts.benchmarks.timing import COMMAND, command_seconds, median_
 
 FIELDS = "clip", "layout", "conditions"
 BATCH_SIZE = 16
-LOAD = f"import sys; from drivegen.datamodules.clips.loading import scene_loader as s; [0 for _ in s(sys.argv[1], {FIELDS}, {BATCH_SIZE})]"
+LOAD = f"import sys, {scene_loader.__module__} as m; [0 for _ in m.scene_loader(sys.argv[1], {FIELDS}, {BATCH_SIZE})]"
 
 
 def peak_megabytes(*command: object) -> float:

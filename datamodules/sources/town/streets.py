@@ -101,7 +101,7 @@ def lay_out(random: np.random.Generator, length_m: float) -> Streets:
     steps: list[tuple[Poses, Turn, dict[Turn, Poses]]] = []
     while sum(len(line) * STEP_M for line, _, _ in steps) < length_m:
         line = _winding_line(random, steps[-1][2][steps[-1][1]][0] if steps else start)
-        turn, center = Turn(random.integers(-1, 2)), poses_from_local(line[-1], np.array([reach, 0, 0]))
+        turn, center = Turn(int(random.integers(-1, 2))), poses_from_local(line[-1], np.array([reach, 0, 0]))
         exits = {
             each: _line(poses_from_local(turned(center, each * np.pi / 2), np.array([reach, 0, 0])), np.zeros(ARM_M))
             for each in Turn

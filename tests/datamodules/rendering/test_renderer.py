@@ -60,7 +60,7 @@ def test_stored_road_and_poses_lie_on_the_rendered_road(samples):
 
 
 def test_another_sources_layout_is_rendered_and_marked(shared, drivegen):
-    log = min((shared / "av2/sensor").glob("*/*"))
+    log = min((shared / "av2/sensor").glob("*/"))
     small = "clip.frames=2", "view=null", "lidar=null", "workers=1"
     drivegen("prepare", "source=av2", f"source.root={log}", "render=true", *small, "out=data")
     dataset = Dataset("data")
