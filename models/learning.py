@@ -19,7 +19,7 @@ PRECISIONS = {"32-true": None, "bf16-mixed": torch.bfloat16, "16-mixed": torch.f
 
 
 class Cache(NamedTuple):
-    """What a model's frozen part makes of a scene. Training finds it in `Batch.cached`, in half precision."""
+    """What a model's frozen part makes of a scene. Training finds it in `Batch.cached`, rounded to 16 bits."""
 
     key: str  # changes with whatever changes the values
     compute: Callable[[Batch], Tensor]

@@ -10,6 +10,6 @@ model:
 datamodule:
   batch_size: 8
 trainer:
-  max_epochs: 6
+  max_epochs: 5
   precision: bf16-mixed
   gradient_clip_val: 1

@@ -103,7 +103,7 @@ class Samples:
         read = self.files(number) if self.fields else None
         fields = {field: _DECODERS[field](read) for field in self.fields if read}
         if self._cache is not None:
-            fields["cached"] = np.asarray(self._cache[number])
+            fields["cached"] = np.array(self._cache[number], np.float32)
         return Batch(scene.token, ego_history(scene), Future(*logged_future(scene)), **fields)  # type: ignore[arg-type]
 
 

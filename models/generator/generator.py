@@ -175,7 +175,7 @@ class Generator(Learner):
 
     def _latents_and_sketches(self, batch: Batch) -> tuple[Latents, Latents | None]:
         encoded, channels = (
-            self._encode(batch) if batch.cached is None else batch.cached.float(),
+            self._encode(batch) if batch.cached is None else batch.cached,
             self.tokenizer.channels,
         )
         return encoded[..., :channels], encoded[..., channels:] if self.sketches else None

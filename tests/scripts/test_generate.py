@@ -152,6 +152,7 @@ def test_a_tokenizer_and_a_generator_train_with_cached_latents_and_log_videos(dr
         "out=cached",
     )
     drivegen("train", *generator, *run, "out=plain")
+    drivegen("train", *generator, *run, "model.cache_latents=true", "trainer.precision=bf16-mixed", "out=half")
     cached, plain = (
         json.loads((tmp_path / name / "training.json").read_text())["validation"][0]["loss"]
         for name in ("cached", "plain")
