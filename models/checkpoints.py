@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor, nn
 
 from drivegen.datamodules.errors import InputError, reading, some_of
@@ -83,7 +83,7 @@ def export(checkpoint: Checkpoint, path: Path) -> None:
     }
     config = {key: checkpoint.config.get(key) for key in ("model", "seed")}
     with whole_file(path) as partial:
-        save_file(weights, partial, {FORMAT: json.dumps(header(config))})
+        partial.write_bytes(save(weights, {FORMAT: json.dumps(header(config))}))
 
 
 def checkpoint_path(name: str | Path) -> Path:
