@@ -59,7 +59,9 @@ class Network(nn.Module):
         if self.view_memory is not None:
             memory.append(to_tokens(self.view_memory(pooled(view, self.shape.view_grid))))
         answers = self.decoder(self.queries.expand(len(status), -1, -1), torch.cat(memory, dim=1) + self.positions)
-        poses = self.plan_head(answers[:, 0]).float().unflatten(-1, (-1, 3))
+        # In bfloat16, poses beyond 32 m would come in steps of 0.25 m.
+        with torch.autocast(answers.device.type, enabled=False):
+            poses = self.plan_head(answers[:, 0].to(self.queries.dtype)).float().unflatten(-1, (-1, 3))
         plans = torch.cat([poses[..., :2], poses[..., 2:].tanh() * math.pi], dim=-1)
         if plans_only:
             return Outputs(plans)
