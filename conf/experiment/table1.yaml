@@ -1,0 +1,12 @@
+# @package _global_
+# The learned planners of NAVSIM's Table 1, three seeds each.
+defaults:
+  - navsim
+  - _self_
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      model: ego_mlp,ltf,transfuser
+      seed: 0,1,2

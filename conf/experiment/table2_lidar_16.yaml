@@ -1,0 +1,11 @@
+# @package _global_
+# NAVSIM's Table 2: 16 m of LiDAR in each direction, and targets of that range.
+# Prepare the data with lidar.range_m=16
+defaults:
+  - navsim
+  - _self_
+
+model:
+  shape:
+    lidar_range_m: 16
+    lidar_pixels: 128
