@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from drivegen.datamodules.errors import InputError
-from drivegen.models.planners.transfuser.shape import Shape
+from drivegen.models.planners.transfuser.shape import Shape, check_heads
 
 type Features = Float[Tensor, "B C H W"]
 type Tokens = Float[Tensor, "B T C"]
@@ -71,6 +71,7 @@ class Block(nn.Module):
 
     def __init__(self, width: int, shape: Shape) -> None:
         super().__init__()
+        check_heads("fusion_heads", shape.fusion_heads, width)
         self.heads = shape.fusion_heads
         self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.query_key_value, self.attention_out = _linear(width, 3 * width), _linear(width, width)
@@ -93,8 +94,15 @@ def make_encoder(shape: Shape, channels: int, pretrained: bool = False) -> Any:
         raise InputError(f"model.shape.backbone is {shape.backbone!r}. Give the name of a timm model, like resnet34.")
     narrow: dict[str, Any] = {}
     if widths := shape.backbone_channels:
+        if len(widths) != STAGES or not timm.models.is_model_in_modules(shape.backbone, ["resnet"]):
+            raise InputError("model.shape.backbone_channels narrows a ResNet. Give null, or four widths and a ResNet.")
         narrow = {"channels": tuple(widths), "stem_width": widths[0] // 2}
-    return timm.create_model(shape.backbone, pretrained, in_chans=channels, features_only=True, **narrow)
+    encoder = timm.create_model(shape.backbone, pretrained, in_chans=channels, features_only=True, **narrow)
+    if len(getattr(encoder, "return_layers", ())) < STAGES or getattr(encoder, "output_fmt", None) != "NCHW":
+        raise InputError(
+            f"model.shape.backbone is {shape.backbone!r}. Give a convolutional model of four stages, like resnet34."
+        )
+    return encoder
 
 
 def to_tokens(features: Features) -> Tokens:

@@ -29,6 +29,7 @@ class Shape:
         for name in "view_width", "view_height", "lidar_pixels":
             if not isinstance(size := getattr(self, name), int) or size < self.pixels_per_token:
                 raise InputError(f"model.shape.{name} is {size!r}. Give a whole number from {self.pixels_per_token}.")
+        check_heads("decoder_heads", self.decoder_heads, self.decoder_width)
 
     @property
     def view_grid(self) -> tuple[int, int]:
@@ -42,3 +43,8 @@ class Shape:
     def bev_size(self) -> tuple[int, int]:
         """The half of the LiDAR histogram that lies ahead."""
         return self.lidar_pixels // 2, self.lidar_pixels
+
+
+def check_heads(name: str, heads: int, width: int) -> None:
+    if not isinstance(heads, int) or heads < 1 or width % heads:
+        raise InputError(f"model.shape.{name} is {heads!r}. Give a whole number that divides the width, {width}.")
