@@ -5,6 +5,7 @@ field_of_view_deg: 140  # a dataset with another view is refused; null takes any
 ego_status: [command, velocity, acceleration]
 poses: 8  # or 10, for 5 s
 pretrained: true  # training starts the camera's encoder from timm's ImageNet weights
+optimizer: adam  # or muon
 learning_rate: 1e-4
 schedule: constant  # or cosine, after a warm-up
 plan_weight: 10
@@ -26,5 +27,6 @@ shape:
   decoder_layers: 3
   decoder_heads: 8
   decoder_reads_view: false  # true lets the decoder attend to the camera's features too
+  plan_unit_m: 1  # of the plan head's outputs; with a larger one, a short run reaches far poses sooner
   agents: 30
   bev_channels: 64

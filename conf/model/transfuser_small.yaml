@@ -5,7 +5,8 @@ defaults:
 # Trains from nothing on two cores. The other settings are model=transfuser's.
 field_of_view_deg: null
 pretrained: false
-learning_rate: 2e-3
+optimizer: muon
+learning_rate: 3e-3
 schedule: cosine
 shape:
   view_width: 256
@@ -19,5 +20,6 @@ shape:
   decoder_layers: 2
   decoder_heads: 4
   decoder_reads_view: true
+  plan_unit_m: 4
   agents: 8
   bev_channels: 16

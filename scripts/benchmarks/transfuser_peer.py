@@ -35,7 +35,7 @@ TRAINING_STEPS = 4
 def make_agent(checkpoint: str) -> Any:
     # The agent would fetch ImageNet weights, which the checkpoint then replaces.
     create_model = timm.create_model
-    timm.create_model = lambda name, pretrained, **options: create_model(name, **options)  # type: ignore[assignment,misc]
+    timm.create_model = lambda name, pretrained, **options: create_model(name, **options)
     agent = TransfuserAgent(TransfuserConfig(), 1e-4, checkpoint)
     agent.initialize()
     return agent

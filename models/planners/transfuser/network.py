@@ -62,7 +62,7 @@ class Network(nn.Module):
         # In bfloat16, poses beyond 32 m would come in steps of 0.25 m.
         with torch.autocast(answers.device.type, enabled=False):
             poses = self.plan_head(answers[:, 0].to(self.queries.dtype)).float().unflatten(-1, (-1, 3))
-        plans = torch.cat([poses[..., :2], poses[..., 2:].tanh() * math.pi], dim=-1)
+        plans = torch.cat([poses[..., :2] * self.shape.plan_unit_m, poses[..., 2:].tanh() * math.pi], dim=-1)
         if plans_only:
             return Outputs(plans)
         return Outputs(

@@ -22,6 +22,7 @@ class Shape:
     decoder_layers: int = 3
     decoder_heads: int = 8
     decoder_reads_view: bool = False
+    plan_unit_m: float = 1
     agents: int = 30
     bev_channels: int = 64
 

@@ -1,0 +1,6 @@
+# @package _global_
+# TransFuser for the town result in docs/training.md.
+defaults:
+  - town_ltf
+  - override /model: transfuser_small
+  - _self_
