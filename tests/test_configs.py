@@ -14,6 +14,7 @@ from drivegen.models.planners.transfuser.planner import TransFuser
 from drivegen.scripts.application import build
 
 CONF = Path(__file__).parents[1] / "conf"
+HUB_REPOSITORY = r"[\w.-]+/[\w.-]+"
 COMMANDS = {path.stem: path.read_text() for path in sorted(CONF.glob("*.yaml")) if path.stem != "command"}
 FILES = sorted(path.relative_to(CONF).with_suffix("").as_posix() for path in CONF.glob("*/**/*.yaml"))
 
@@ -53,14 +54,20 @@ def parts_of(node):
 
 
 def check_part(part):
-    """What needs the user's files, or other parts, can only have its arguments checked."""
-    signature = inspect.signature(get_object(part._target_))
-    given = signature.bind_partial(**{key: None for key in part if not key.startswith("_")}).arguments
-    named = [each for each in signature.parameters.values() if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
-    if not OmegaConf.missing_keys(part) and all(each.name in given or each.default is not each.empty for each in named):
-        # A trainer's constructor does arithmetic on tensors.
-        with torch.device("cpu" if part._target_.startswith("lightning") else "meta"):
-            assert isinstance(build(part), get_object(part._target_))
+    """Built without what it would fetch. If it needs that, a file or another part, only its keys are checked."""
+    kind = get_object(part._target_)
+    signature = inspect.signature(kind)
+    signature.bind_partial(**{key: None for key in part if not key.startswith("_")})
+    if OmegaConf.missing_keys(part):
+        return
+    fetched = {key: None for key in part if re.fullmatch(HUB_REPOSITORY, str(part[key]))}
+    for name, each in signature.parameters.items():
+        is_optional = each.default is not each.empty or each.kind in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+        if (name in fetched and each.default is not None) or not (name in part or is_optional):
+            return
+    # A trainer's constructor does arithmetic on tensors.
+    with torch.device("cpu" if part._target_.startswith("lightning") else "meta"):
+        assert isinstance(build(part, **fetched), kind)
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +75,7 @@ def checked():
     return set()
 
 
-@pytest.mark.filterwarnings("ignore:.*AMP with fp16 is not supported on CPU")
+@pytest.mark.filterwarnings("ignore:.*(AMP with fp16 is not supported on CPU|tensorboardX)")
 @pytest.mark.parametrize("name", [*COMMANDS, *FILES])
 def test_a_config_composes_and_instantiates(name, checked, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)

@@ -1,11 +1,10 @@
 # @package _global_
-# The learned planners of NAVSIM's Table 1, three seeds each.
+# The learned planners of NAVSIM's Table 1, three seeds each. Run it with -m.
 defaults:
   - navsim
   - _self_
 
 hydra:
-  mode: MULTIRUN
   sweeper:
     params:
       model: ego_mlp,ltf,transfuser

@@ -1,7 +1,6 @@
 # @package _global_
-# For `drivegen evaluate`: the rows of NAVSIM's Table 1 that need no training.
+# For `drivegen evaluate`: the rows of NAVSIM's Table 1 that need no training. Run it with -m.
 hydra:
-  mode: MULTIRUN
   sweeper:
     params:
       model: constant_velocity,human

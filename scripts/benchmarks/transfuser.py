@@ -36,7 +36,7 @@ def set_up(options: argparse.Namespace, folder: Path) -> None:
     for name, count in ("few", FEW_SCENES), ("many", options.scenes):
         (folder / "filter.yaml").write_text(json.dumps({"frame_interval": 1, "tokens": tokens[:count]}))
         source = f"source.root={options.data / 'openscene'}", f"source.filter={folder / 'filter.yaml'}"
-        command_seconds("prepare", *source, f"out={folder / name}")
+        command_seconds("prepare", *source, "clip.frames=1", f"out={folder / name}")
     shutil.copytree(options.data / "openscene/maps", folder / "maps", copy_function=shutil.copyfile).chmod(0o755)
 
 
@@ -86,7 +86,7 @@ def time_training(options: argparse.Namespace, folder: Path, cores: int) -> None
         torch.stack(list(model.losses(batch).values())).sum().backward()
         optimizer.step()
 
-    ours, peer = median_seconds(step, repeats=3), None
+    ours, peer = median_seconds(step, repeats=2), None
     if options.devkit_python:
         peer = float(np.median(run_peer(options, folder, "train", TRAINING_BATCH, cores)["seconds"]))
     report(f"a training step of {TRAINING_BATCH} scenes in float32, {cores} core(s)", ours, "s", peer)
@@ -95,8 +95,8 @@ def time_training(options: argparse.Namespace, folder: Path, cores: int) -> None
 def main() -> None:
     parser = parser_with_peer(__doc__)
     parser.add_argument("--cores", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--scenes", type=int, default=200, help="how many we evaluate")
-    parser.add_argument("--peer-scenes", type=int, default=16, help="how many of those the devkit does")
+    parser.add_argument("--scenes", type=int, default=72, help="how many we evaluate")
+    parser.add_argument("--peer-scenes", type=int, default=6, help="how many of those the devkit does")
     options = parser.parse_args()
     if options.scenes <= max(FEW_SCENES, options.peer_scenes):
         parser.error(f"--scenes must be more than {FEW_SCENES}, and than --peer-scenes")

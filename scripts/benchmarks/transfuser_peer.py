@@ -29,7 +29,7 @@ from nuplan.planning.simulation.trajectory.trajectory_sampling import Trajectory
 from torch.utils.data import default_collate
 
 SAMPLING = TrajectorySampling(num_poses=40, interval_length=0.1)
-TRAINING_STEPS = 4
+TRAINING_STEPS = 3
 
 
 def make_agent(checkpoint: str) -> Any:

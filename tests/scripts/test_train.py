@@ -21,6 +21,7 @@ from tests.commands import run_command
 from tests.support import files_in
 
 QUICK = "trainer.max_epochs=2", "datamodule.batch_size=5", "trainer.log_every_n_steps=1"
+SWEEP = "train", "-m", "model=ltf_small,ego_mlp", "seed=0,1", *QUICK
 
 
 def rows_of(path):
@@ -44,7 +45,7 @@ def assert_same_weights(first, second):
 def sweep(town, tmp_path_factory):
     """Jobs 0 and 1 are LTF, and 2 and 3 the MLP."""
     out = tmp_path_factory.mktemp("sweep")
-    run_command("train", "-m", f"data={town}", "model=ltf_small,ego_mlp", "seed=0,1", *QUICK, f"out={out}")
+    run_command(*SWEEP, f"data={town}", f"out={out}")
     return out
 
 
@@ -59,10 +60,16 @@ def test_a_sweep_compares_as_two_models_of_two_seeds(drivegen, sweep):
 
 
 def test_the_same_sweep_again_leaves_finished_jobs_alone(drivegen, refusal, town, sweep):
-    before, settings = files_in(sweep / "0"), (f"data={town}", "model=ltf_small", *QUICK)
-    assert "finished already" in drivegen("train", "-m", *settings, f"out={sweep}")
-    assert "never overwritten" in refusal("train", *settings, "seed=5", f"out={sweep / '0'}")
+    before = files_in(sweep / "0")
+    assert drivegen(*SWEEP, f"data={town}", f"out={sweep}").count("finished already") == 4
+    assert "never overwritten" in refusal("train", f"data={town}", "model=ego_mlp", f"out={sweep / '0'}")
     assert files_in(sweep / "0") == before
+
+
+def test_an_experiment_can_hold_a_sweep(drivegen, town):
+    drivegen("evaluate", "-m", "experiment=table1_baselines", f"data={town}", "out=results")
+    drivegen("compare", "results=results", "out=table")
+    assert list(json_in("table/comparison.json")["groups"]) == ["constant_velocity", "human"]
 
 
 def test_each_epoch_logs_the_subscores_and_the_best_one_is_kept(drivegen, town):
