@@ -4,3 +4,6 @@ defaults:
   - town_ltf
   - override /model: transfuser_small
   - _self_
+
+trainer:
+  max_epochs: 4
