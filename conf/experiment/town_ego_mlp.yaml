@@ -1,5 +1,5 @@
 # @package _global_
-# The blind baseline of the town result in docs/training.md.
+# The blind baseline for the town result in docs/training.md.
 defaults:
   - override /model: ego_mlp
   - _self_
