@@ -117,7 +117,10 @@ def _read_exported(path: Path) -> dict[str, Any]:
 
 def _read_torch(path: Path) -> Any:
     try:
-        return torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+        with path.open("rb") as file:
+            if not zipfile.is_zipfile(file):
+                raise EOFError
+        return torch.load(path, "cpu", weights_only=True, mmap=True)
     except pickle.UnpicklingError:
         raise ValueError("it holds more than tensors and plain values") from None
     except (RuntimeError, EOFError, IndexError, KeyError):

@@ -52,7 +52,7 @@ def test_foreign_checkpoints(refused, content, cause):
 def test_cut_checkpoints(refused, share):
     torch.save(ours(), path := Path("bad.ckpt"))
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
-    assert "Give a whole checkpoint" in refused()
+    assert "cut short" in refused()
 
 
 def test_a_web_page_in_place_of_a_checkpoint(refused):
