@@ -5,11 +5,13 @@ B scenes, S samples, P prompt tokens, T answer tokens, N tokens fed at once; H k
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
@@ -67,7 +69,9 @@ def _attention(
         if layer in shared.prompts:
             return shared.attend(layer, queries * options["scaling"], keys, values, mask), None
         shared.keep_prompt(layer, keys, values)
-    return sdpa_attention_forward(layer, queries, keys, values, mask, **options)
+    # On a CPU, the fused kernel's backward pass is a third of a training step on sequences as short as ours.
+    with sdpa_kernel(SDPBackend.MATH) if queries.is_cpu and queries.requires_grad else nullcontext():
+        return sdpa_attention_forward(layer, queries, keys, values, mask, **options)
 
 
 AttentionInterface.register(ATTENTION, _attention)
