@@ -7,6 +7,8 @@ from drivegen.datamodules.scene.poses import wrap_angles
 
 # A little tighter than any car steers.
 MAX_CURVATURE_PER_M = 0.3
+# The bearing of a shorter step is noise.
+STANDING_M = 0.05
 
 
 def with_headings(paths: Float[np.ndarray, "*paths waypoints 2"]) -> Float[np.ndarray, "*paths waypoints 3"]:
@@ -23,7 +25,7 @@ def with_headings(paths: Float[np.ndarray, "*paths waypoints 2"]) -> Float[np.nd
         # Doubling the angle makes a step backwards the same as one forwards.
         wanted = wrap_angles(2 * (bearings[..., step] - halfway)) / 2
         most = MAX_CURVATURE_PER_M * np.minimum(rolled[..., step], 2 * lengths[..., step])
-        turns[..., step] = np.clip(wanted, -most, most)
+        turns[..., step] = np.clip(wanted, -most, most) * (lengths[..., step] > STANDING_M)
         halfway = halfway + turns[..., step]
     curvatures = turns / np.maximum(rolled, 1e-9)
     onward = np.concatenate([curvatures[..., 1:], curvatures[..., -1:]], axis=-1)

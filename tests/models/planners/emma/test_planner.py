@@ -78,6 +78,7 @@ def test_greedy_answers_are_those_of_generate(family, batch, tmp_path):
 @pytest.mark.parametrize("temperature", [1.0, 0.6])
 def test_samples_follow_the_constrained_distribution_of_a_plain_pass(base, batch, temperature):
     """Put through the distribution that it should have come from, each token of each sample is uniform."""
+    torch.manual_seed(0)
     planner, scene = pretrained(base), seen(batch, [1])
     plans = planner.sample(seen(batch, [0, 1]), 40, temperature, seed=0)[1]
     # A step of no length forgets its bearing.

@@ -86,7 +86,7 @@ def test_headings_are_those_of_the_car_that_drove_the_path(speed, yaw_rate, gear
 def test_a_standing_car_keeps_its_heading():
     assert not with_headings(np.zeros((10, 2))).any()
     jitter = np.random.default_rng(0).normal(0, 0.01, (100, 10, 2))
-    assert np.abs(with_headings(jitter)[..., 2]).max() < 0.05
+    assert np.abs(with_headings(jitter)[..., 2]).max() < 0.03
     poses = arc(4, 0.1)
     poses[4:] = poses[4]
     headings = with_headings(through_text(poses))[:, 2]
