@@ -5,6 +5,6 @@ defaults:
 
 export: true
 trainer:
-  max_epochs: 5
-  check_val_every_n_epoch: 5
+  max_epochs: 4
+  check_val_every_n_epoch: 4
   precision: bf16-mixed

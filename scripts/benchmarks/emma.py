@@ -62,9 +62,7 @@ def with_generate(planner: EMMA, observation: Observation, picture_tokens: int, 
 
 def load(name: str) -> EMMA:
     if name != "smolvlm":
-        planner = read_checkpoint(name).build()
-        assert isinstance(planner, EMMA)
-        return planner
+        return read_checkpoint(name).build_a(EMMA)
     planner = EMMA()
     planner.fetch_pretrained()
     return planner.eval()
