@@ -1,5 +1,7 @@
 """Launches the score on a GPU, a thread a plan. This is the only file that imports CUDA."""
 
+import sys
+import warnings
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,13 @@ def gpu_count() -> int:
     return len(cuda.gpus) if cuda.is_available() else 0
 
 
+def current_gpu() -> int:
+    """The one that torch uses in this thread, or else Numba, or else the first."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        return torch.cuda.current_device()
+    return 0 if (gpu := cuda.gpus.current) is None else gpu.id
+
+
 class CudaLauncher:
     """Holds a world on one GPU."""
 
@@ -31,6 +40,8 @@ class CudaLauncher:
         self._gpu = cuda.gpus[gpu]
         with self._gpu:
             self._world, self._filters = _uploaded(world), _uploaded(filters)
+            # The copies went through the default stream, for which a caller's stream need not wait.
+            cuda.synchronize()
 
     def score_arrays(self, batch: Batch) -> None:
         """Score NumPy arrays, and copy the results back."""
@@ -49,7 +60,11 @@ class CudaLauncher:
 
     def _launch(self, batch: Batch, stream: Any) -> None:
         blocks = -(-len(batch.plans) // THREADS_PER_BLOCK)
-        score_kernel[blocks, THREADS_PER_BLOCK, stream](self._world, self._filters, batch)
+        with warnings.catch_warnings():
+            # A small batch cannot fill the GPU, and its caller can do nothing about that.
+            warnings.filterwarnings("ignore", ".*Grid size")
+            launch = score_kernel[blocks, THREADS_PER_BLOCK, stream]
+        launch(self._world, self._filters, batch)
 
 
 def _uploaded(value: Any) -> Any:

@@ -51,9 +51,10 @@ COLUMNS = PDMResult._fields[: Column.SCORE + 1]
 
 
 class PDMScorer:
-    """Scores plans as NAVSIM v1.1 does. Cheap to make and to pickle; safe to share between threads and to fork.
+    """Scores plans as NAVSIM v1.1 does. Cheap to make and to pickle; safe to share between threads.
 
-    `threads` defaults to every core that the process may use, and to one inside a DataLoader worker.
+    On the CPU it also survives a fork. `threads` defaults to every core that the process may use, and to one
+    inside a DataLoader worker.
     """
 
     def __init__(self, data: str | Path | Dataset, device: Any = "cpu", threads: int | None = None) -> None:
@@ -139,7 +140,7 @@ class PDMScorer:
         if self.device == "cpu":
             score_on_cpu(self._world, self._filters, batch, self._threads or _default_threads())
         elif len(batch.plans):
-            self._launcher(0).score_arrays(batch)
+            self._launcher().score_arrays(batch)
 
     def _run_in_stream(self, numbers: np.ndarray, plans: Array, *shapes: tuple[int, ...]) -> list[Array]:
         torch = sys.modules["torch"]
@@ -152,10 +153,11 @@ class PDMScorer:
             self._launcher(plans.device.index).score_tensors(Batch(on_gpu, plans, *results), stream)
         return results
 
-    def _launcher(self, default_gpu: int) -> CudaLauncher:
-        from drivegen.evaluators.pdms.cuda import CudaLauncher
+    def _launcher(self, gpu: int | None = None) -> CudaLauncher:
+        from drivegen.evaluators.pdms.cuda import CudaLauncher, current_gpu
 
-        gpu = int(self.device.partition(":")[2] or default_gpu)
+        if gpu is None:
+            gpu = current_gpu() if self.device == "cuda" else int(self.device.partition(":")[2])
         if gpu not in self._launchers:
             self._launchers[gpu] = CudaLauncher(self._world, self._filters, gpu)
         return self._launchers[gpu]

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import warnings
 from types import SimpleNamespace
 from unittest import mock
 
@@ -54,6 +55,40 @@ def test_the_kernel_compiles_for_sm_90(tmp_path):
         ptx, _ = cuda.compile_ptx(score_kernel.py_func, types, cc=(9, 0))
     assert ".target sm_90" in ptx
     assert "NRT_" not in ptx
+
+
+@pytest.fixture
+def two_gpus(monkeypatch):
+    """Stands in for the driver, and records its calls. Launches are configured by the real kernel, but not run."""
+    from drivegen.evaluators.pdms import cuda as launcher
+
+    driver = mock.MagicMock()
+    driver.gpus.__len__.return_value = 2
+    driver.to_device.side_effect = lambda array: mock.MagicMock(**{"__len__.return_value": len(array)})
+    monkeypatch.setattr(launcher, "cuda", driver)
+    monkeypatch.setattr(launcher.score_kernel, "call", driver.launch)
+    return driver
+
+
+@pytest.mark.parametrize(
+    ("device", "of_torch", "of_numba", "used"),
+    [("cuda", 1, 0, 1), ("cuda", None, 1, 1), ("cuda", None, None, 0), ("cuda:0", 1, 1, 0)],
+)
+def test_arrays_go_to_the_current_gpu(two_gpus, monkeypatch, tmp_path, device, of_torch, of_numba, used):
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: of_torch is not None)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: of_torch)
+    two_gpus.gpus.current = None if of_numba is None else SimpleNamespace(id=of_numba)
+    PDMScorer(prepare_from(Street(), tmp_path), device)([straight(10)], ["s"])
+    two_gpus.gpus.__getitem__.assert_called_once_with(used)
+
+
+def test_the_world_has_arrived_before_a_launch_and_a_small_grid_is_quiet(two_gpus, tmp_path):
+    scorer = PDMScorer(prepare_from(Street(), tmp_path), "cuda:1")
+    scorer._launcher()
+    assert [name for name, *_ in two_gpus.method_calls][-2:] == ["to_device", "synchronize"]
+    with warnings.catch_warnings(action="error"):
+        scorer([straight(10)], ["s"])
+    two_gpus.launch.assert_called_once()
 
 
 @needs_gpu
