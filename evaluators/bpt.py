@@ -14,7 +14,7 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from drivegen.datamodules.errors import InputError
+from drivegen.datamodules.errors import InputError, check_number
 from drivegen.evaluators.statistics import interval_over_drives, wilson_interval
 
 type PlanSets = Float[Tensor | np.ndarray, "scenes samples steps 2"]
@@ -23,6 +23,7 @@ type Statistic = Callable[[Float[Tensor, "S N N"]], Float[Tensor, "S P"]]
 SIGNIFICANCE = 0.05
 MAX_SAMPLES = 256
 MAX_PERMUTATIONS = 100_000
+MAX_SEED = 2**64
 # Statistics this close, relative to the scene's largest distance, are equal but for rounding.
 TIE_TOLERANCE = 1e-12
 # How many numbers are worked on at once: on a CPU, few enough to stay in its cache.
@@ -34,7 +35,7 @@ MAX_SPLIT_ELEMENTS = 1 << 24
 class BPTResult(NamedTuple):
     p_values: Float[Tensor, " scenes"]  # float64, on the plans' device
     fail_to_reject_rate: float  # the share of scenes with p >= 0.05; 0.95 if the sets share a distribution
-    interval: tuple[float, float]  # of that rate, at 95%
+    interval: tuple[float, float] | None  # of that rate, at 95%; None if `drives` names only one
     statistics: Float[Tensor, " scenes"]  # the distance between the two sets as they were given
 
 
@@ -58,16 +59,22 @@ def behavior_permutation_test(
         raise InputError(f"statistic is {statistic!r}. Give one of {', '.join(_STATISTICS)}.")
     if drives is not None and len(drives) != len(plans):
         raise InputError(f"There are {len(drives)} drives for {len(plans)} scenes. Give each scene's drive.")
+    check_number("permutations", permutations, 1, MAX_PERMUTATIONS, whole=True)
+    check_number("seed", seed, 0, MAX_SEED, whole=True)
     splits = _splits(real_count, plans.shape[1], permutations, seed).to(plans.device)
     with torch.autocast(plans.device.type, enabled=False):
         observed, as_extreme = _compare(plans, splits, _STATISTICS[statistic])
     p_values = as_extreme.double() / torch.tensor(len(splits), device=plans.device)
 
     kept = (p_values >= SIGNIFICANCE).cpu().numpy()
-    low, high = wilson_interval(int(kept.sum()), len(kept))
-    if drives is not None and (bounds := interval_over_drives(kept[:, None], drives)) is not None:
-        low, high = bounds[:, 0].tolist()
-    return BPTResult(p_values, float(kept.mean()), (low, high), observed)
+    return BPTResult(p_values, float(kept.mean()), _interval(kept, drives), observed)
+
+
+def _interval(kept: np.ndarray, drives: Sequence[str] | np.ndarray | None) -> tuple[float, float] | None:
+    if drives is None:
+        return wilson_interval(int(kept.sum()), len(kept))
+    bounds = interval_over_drives(kept[:, None], drives)
+    return None if bounds is None else tuple(bounds[:, 0].tolist())
 
 
 def _pooled(real: PlanSets, generated: PlanSets) -> tuple[Float[Tensor, "S N coordinates"], int]:
@@ -107,7 +114,7 @@ def _splits(real_count: int, count: int, permutations: int, seed: int) -> Bool[T
             f"Sets of {real_count} and {count - real_count} plans can never give p < {SIGNIFICANCE}. "
             "Sample at least 4 a set."
         )
-    if not 1 / SIGNIFICANCE <= permutations <= MAX_PERMUTATIONS:
+    if permutations < 1 / SIGNIFICANCE:
         raise InputError(
             f"permutations is {permutations}. "
             f"Give {1 / SIGNIFICANCE:.0f} (fewer can never reject) to {MAX_PERMUTATIONS}."

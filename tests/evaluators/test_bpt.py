@@ -91,6 +91,10 @@ def test_a_gpu_gives_the_same_p_values(statistic):
         (sets(2, 3), sets(2, 3), {}, "can never give"),
         (sets(2, 1), sets(2, 19), {}, "can never give"),
         (sets(2), sets(2), {"permutations": 19}, "can never reject"),
+        (sets(2), sets(2), {"permutations": 1e3}, "permutations is 1000.0. Give a whole number"),
+        (sets(2), sets(2), {"permutations": 10**6}, "to 100000"),
+        (sets(2), sets(2), {"seed": -1}, "seed is -1"),
+        (sets(2), sets(2), {"seed": None}, "seed is None"),
         (sets(2), sets(3), {}, "same scenes"),
         (sets(0), sets(0), {}, "same scenes"),
         (sets(2), sets(2) * np.nan, {}, "NaN"),
@@ -100,6 +104,12 @@ def test_a_gpu_gives_the_same_p_values(statistic):
 def test_refusals(real, generated, options, cause):
     with pytest.raises(InputError, match=cause):
         behavior_permutation_test(real, generated, **options)
+
+
+def test_one_drive_gives_no_interval():
+    real, generated = sets(4), sets(4, seed=1)
+    assert behavior_permutation_test(real, generated, drives=list("aaaa")).interval is None
+    assert len(behavior_permutation_test(real, generated, drives=list("aabb")).interval) == 2
 
 
 def test_displacement_errors():
