@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+from drivegen.datamodules.errors import InputError
+
 # Imported on first use, so that the scorer does not wait for torch, nor the test for Numba.
 _HOMES = {
     "PDMScorer": "pdms.scorer",
@@ -11,7 +13,8 @@ _HOMES = {
     "average_displacement_error": "displacement",
     "final_displacement_error": "displacement",
 }
-__all__ = list(_HOMES)
+__all__ = ["InputError"]
+__all__ += _HOMES
 
 
 def __getattr__(name: str) -> Any:

@@ -120,10 +120,10 @@ def describe(means: Mapping[str, float | None]) -> str:
     return ", ".join(f"{name} {mean:.4f}" for name, mean in means.items() if mean is not None)
 
 
-def scorable_tokens(scorer: PDMScorer, subset: bool) -> list[str]:
-    """The dataset's scenes. Those that cannot be scored are left out only if the user asks for a `subset`."""
-    tokens = np.array(scorer.dataset.tokens)
-    can_score = scorer.can_score(scorer.dataset.tokens)
+def scorable_tokens(scorer: PDMScorer, subset: bool, wanted: Sequence[str] = ()) -> list[str]:
+    """The `wanted` scenes, or all. Those that cannot be scored are left out only if the user asks for a `subset`."""
+    wanted = wanted or scorer.dataset.tokens
+    tokens, can_score = np.array(wanted), scorer.can_score(wanted)
     if not can_score.any() or not (can_score.all() or subset):
         raise InputError(
             f"{scorer.dataset.folder}: {(~can_score).sum()} of {len(tokens)} scenes cannot be scored "
@@ -139,19 +139,15 @@ def score_runs(scorer: PDMScorer, runs: Sequence[Plans], subset: bool, origin: P
     rows = [{token: row for row, token in enumerate(run.tokens)} for run in runs]
     planned = set(rows[0]).intersection(*rows[1:])
     # A few plans for a large dataset should not have to read all of it.
-    wanted = [token for token in dataset.tokens if token in planned] if subset else scorable_tokens(scorer, subset)
-    tokens = [
-        token
-        for token, can_score in zip(wanted, scorer.can_score(wanted), strict=True)
-        if can_score and token in planned
-    ]
-    if not tokens:
+    wanted = [token for token in dataset.tokens if token in planned] if subset else dataset.tokens
+    tokens = scorable_tokens(scorer, subset, wanted) if wanted else []
+    if planned.isdisjoint(tokens):
         raise InputError(
-            f"{origin}: has no plan for any scorable scene of {dataset.folder}. Check that it is the right dataset."
+            f"{origin}: has no plan for any scene of {dataset.folder}. Check that it is the right dataset."
         )
-    if not subset and (missing := [token for token in wanted if token not in planned]):
+    if not subset and (missing := [token for token in tokens if token not in planned]):
         raise InputError(
-            f"{origin}: plans are missing for {len(missing)} of {len(wanted)} scenes ({some_of(missing)}). "
+            f"{origin}: plans are missing for {len(missing)} of {len(tokens)} scenes ({some_of(missing)}). "
             "Add them, or pass subset=true to score only the rest."
         )
     results = [scorer(run.poses[[row[token] for token in tokens]], tokens) for run, row in zip(runs, rows, strict=True)]

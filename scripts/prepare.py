@@ -6,12 +6,13 @@ from drivegen.datamodules.clips.settings import ClipSettings, LidarSettings, Sam
 from drivegen.datamodules.preparation import prepare
 from drivegen.datamodules.rendering.footage import Rendered
 from drivegen.evaluators.pdms.reference import pdms_references
-from drivegen.evaluators.pdms.scorer import METRIC
+from drivegen.evaluators.pdms.scorer import METRIC, checked_device
 from drivegen.scripts.application import build, path_of, settings_of
 
 
 def run(config: DictConfig) -> None:
     out = path_of(config.out)
+    checked_device(config.device)
     # What shapes the dataset; where it goes and who makes it do not.
     settings = {key: value for key, value in settings_of(config).items() if key not in ("out", "workers", "device")}
     samples = None

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from drivegen.evaluators.pdms.cuda import CudaLauncher
 
 type Array = Any  # of NumPy or torch
-type Tokens = Sequence[str] | np.ndarray
+type Tokens = Iterable[str] | np.ndarray
 
 METRIC = "pdms"
 METRIC_VERSION = "1.1"
@@ -43,7 +44,7 @@ class PDMResult(NamedTuple):
     comfort: Array
     driving_direction_compliance: Array
     score: Array
-    valid: Array  # False for a plan with NaN or infinity, whose columns are all 0
+    valid: Array  # False for a plan with NaN or a value beyond 1e6, whose columns are all 0
     progress_m: Array  # along the route's centre line
 
 
@@ -81,13 +82,13 @@ class PDMScorer:
 
     def __call__(self, plans: Array, tokens: Tokens) -> PDMResult:
         """Score `plans`, [N, 8, 3] or [N, K, 8, 3] at 2 Hz or with 40 poses at 10 Hz, on the N scenes of `tokens`."""
-        columns = list(self._run(plans, self.dataset.numbers_of(tokens), with_reasons=False)[0])
+        columns = list(self._run(plans, self._numbers(tokens), with_reasons=False)[0])
         columns[Column.VALID] = columns[Column.VALID] > 0
         return PDMResult(*columns)
 
     def explain(self, plans: Array, tokens: Tokens) -> Explanation:
         """Where each plan took the car, and when and on what it failed. Always NumPy."""
-        numbers = self.dataset.numbers_of(tokens)
+        numbers = self._numbers(tokens)
         out, rollouts = self._run(plans, numbers, with_reasons=True)
         if _is_tensor(out):
             out, rollouts = out.cpu().numpy(), rollouts.cpu().numpy()
@@ -95,7 +96,12 @@ class PDMScorer:
 
     def can_score(self, tokens: Tokens) -> np.ndarray:
         """Which scenes have what scoring needs. The private test split, for one, has no future."""
-        return self._is_scorable(self.dataset.numbers_of(tokens))
+        return self._is_scorable(self._numbers(tokens))
+
+    def _numbers(self, tokens: Any) -> np.ndarray:
+        if not isinstance(tokens, Iterable):
+            raise InputError(f"tokens is {tokens!r}. Give a list with one token a scene.")
+        return self.dataset.numbers_of(list(tokens) if isinstance(tokens, Iterator) else tokens)
 
     def _is_scorable(self, numbers: np.ndarray) -> np.ndarray:
         logs, rows = self.dataset.places["log"][numbers], self.dataset.places["row"][numbers]
@@ -115,7 +121,7 @@ class PDMScorer:
 
     def _run(self, plans: Array, numbers: np.ndarray, with_reasons: bool) -> tuple[Array, Array]:
         """The output's rows and the rollouts, shaped and placed like `plans`."""
-        plans = plans.detach() if _is_tensor(plans) else np.asarray(plans)
+        plans = _as_array(plans)
         poses = scored_poses(tuple(plans.shape), len(numbers))
         self._check(numbers)
         shape = tuple(plans.shape[:-2])
@@ -188,6 +194,15 @@ def checked_device(device: Any) -> str:
         if int(name.partition(":")[2] or 0) >= gpu_count():
             raise InputError(f"device={name} was asked for, but {gpu_count()} CUDA GPUs are visible. Use device=cpu.")
     return name
+
+
+def _as_array(plans: Any) -> Array:
+    if _is_tensor(plans):
+        return plans.detach()
+    with suppress(ValueError, TypeError, RuntimeError):
+        if (array := np.asarray(plans)).dtype.kind in "fiu":
+            return array
+    raise InputError("plans are not one array of numbers. Give every scene as many plans, each of as many poses.")
 
 
 def _is_tensor(value: object) -> bool:

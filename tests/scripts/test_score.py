@@ -99,6 +99,12 @@ def test_a_result_is_never_overwritten(drivegen, refusal, street):
     assert files_in(Path("result")) == before
 
 
+def test_a_scene_without_a_future_is_not_scored_even_as_a_subset(refusal, street):
+    prepare_from(Street(frames=13), Path("short"))
+    for subset in "true", "false":
+        assert "1 of 1 scenes cannot be scored" in refusal("score", "data=short", "plans=plans.npz", f"subset={subset}")
+
+
 @pytest.mark.parametrize("name", ["plans (1).npz", "pläne.NPZ", "epoch=3.npz"])
 def test_files_as_users_name_them(drivegen, street, name):
     Path("plans.npz").rename(name)
@@ -144,6 +150,7 @@ def test_cut_and_foreign_files(refusal, street, name):
         (["score", "data=street", "plans=plans.npz", "device=cuda:99"], "GPUs are visible"),
         (["score", "data=street", "plans=plans.npz", "threads=0"], "whole number"),
         (["score", "data=street", "plans=plans.npz", "out=plans.npz/below"], "Not a directory"),
+        (["prepare", "source=town", "device=gpu"], "cpu, cuda"),
         (["evaluate", "data=street", "model=humane"], "human"),
     ],
 )

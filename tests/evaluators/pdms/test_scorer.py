@@ -14,9 +14,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from torch.utils.data import DataLoader
 
-from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.sources.openscene import OpenScene
-from drivegen.evaluators import PDMScorer
+from drivegen.evaluators import InputError, PDMScorer
 from tests.support import Moved, Street, prepare_from, straight
 
 
@@ -132,11 +131,24 @@ def test_from_several_threads(scorer, recorded, whole):
         ((1, 8, 3), ["t"], "no scene.*'t'"),
         ((1, 8, 3), [7.0], "as text"),
         ((1, 8, 3), "s", "list"),
+        ((1, 8, 3), None, "list"),
+        ((1, 8, 3), iter(["t"]), "no scene.*'t'"),
     ],
 )
 def test_bad_calls(tmp_path, shape, tokens, cause):
     with pytest.raises(InputError, match=cause):
         PDMScorer(prepare_from(Street(), tmp_path))(np.zeros(shape), tokens)
+
+
+@pytest.mark.parametrize("plans", [[straight(10), straight(10)[:7]], np.full((2, 8, 3), "1"), None])
+def test_plans_that_are_no_array_of_numbers(scorer, plans):
+    with pytest.raises(InputError, match="not one array of numbers"):
+        scorer(plans, scorer.dataset.tokens[:2])
+
+
+def test_tokens_may_come_from_a_generator(scorer, recorded, whole):
+    result = scorer(recorded["plans"][:3], (token for token in recorded["tokens"][:3]))
+    np.testing.assert_array_equal(result.score, whole[:3, :, 6])
 
 
 def test_a_scene_without_a_future_is_refused(tmp_path):
