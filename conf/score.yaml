@@ -1,5 +1,6 @@
 defaults:
   - command
+  - metric: pdms
   - _self_
 
 data: ???  # a folder made by `drivegen prepare`

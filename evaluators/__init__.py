@@ -9,6 +9,7 @@ from drivegen.datamodules.errors import InputError
 _HOMES = {
     "PDMScorer": "pdms.scorer",
     "PDMResult": "pdms.scorer",
+    "EPDMResult": "pdms.scorer",
     "behavior_permutation_test": "bpt",
     "average_displacement_error": "displacement",
     "final_displacement_error": "displacement",

@@ -9,8 +9,9 @@ import numpy as np
 
 from drivegen.datamodules.errors import InputError, some_of
 from drivegen.evaluators.comparison_groups import Group
-from drivegen.evaluators.comparison_runs import Metric, Run
-from drivegen.evaluators.statistics import interval_over_drives
+from drivegen.evaluators.comparison_runs import Run
+from drivegen.evaluators.statistics import intervals_where_known
+from drivegen.evaluators.versions import Version
 
 UNCHANGED = 1e-6  # devices and tools differ by less than this
 
@@ -54,7 +55,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Comparison:
-    metric: Metric
+    metric: Version
     scenes: int
     drives: int | None  # None where they are unknown, and intervals are over scenes
     baseline: str
@@ -115,17 +116,13 @@ def _known_mean(values: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 def _estimates(values: np.ndarray, known: np.ndarray, drives: np.ndarray) -> list[Estimate]:
     """One for each of `values` [series, scenes, columns]. Columns known on the same scenes share their resamples."""
-    intervals = np.full((len(values), 2, values.shape[2]), np.nan)
-    for scenes in {column.tobytes(): column for column in known.T}.values():
-        columns = (scenes == known.T).all(axis=1)
-        side_by_side = np.hstack(list(values[:, scenes][:, :, columns]))
-        if (found := interval_over_drives(side_by_side, drives[scenes])) is not None:
-            intervals[:, :, columns] = found.reshape(2, len(values), -1).swapaxes(0, 1)
+    side_by_side = np.hstack(list(np.where(known, values, np.nan)))
+    intervals = intervals_where_known(side_by_side, drives).reshape(2, len(values), -1).swapaxes(0, 1)
     return [Estimate(*pair) for pair in zip(_known_mean(values, known), intervals, strict=True)]
 
 
 def _changes(
-    before: np.ndarray, after: np.ndarray, tokens: list[str], drives: list[str] | None, metric: Metric
+    before: np.ndarray, after: np.ndarray, tokens: list[str], drives: list[str] | None, metric: Version
 ) -> list[Change]:
     moved = np.nan_to_num(np.abs(after - before))
     return [

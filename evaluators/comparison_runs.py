@@ -15,6 +15,7 @@ import numpy as np
 from drivegen.datamodules.csv_files import Columns, parse_numbers, read_columns
 from drivegen.datamodules.errors import InputError, reading
 from drivegen.datamodules.folders import UNFINISHED
+from drivegen.evaluators.versions import TWO_FRAME, V1, V2, Version
 
 SUMMARY, RESULTS_FORMAT, NEWEST_VERSION = "summary.json", "drivegen-results", 1
 DEVKIT_FILE = re.compile(r"\d{4}(\.\d\d){5}\.csv")
@@ -22,24 +23,8 @@ TOKEN = re.compile(r"[A-Za-z0-9][\w-]*", re.ASCII)
 AVERAGE_ROWS = {"average", "average_all_frames"}
 TRUTH = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 ROUNDING = 1e-4  # how far a spreadsheet may have moved a score
-
-
-class Metric(NamedTuple):
-    name: str
-    version: str
-    columns: tuple[str, ...]
-
-    def __str__(self) -> str:
-        return f"{self.name.upper()} v{self.version}"
-
-
-_SHARED = ("no_at_fault_collisions", "drivable_area_compliance", "ego_progress", "time_to_collision_within_bound")
-# v2 leaves this empty where a scene has no frame before it.
-SPARSE = "two_frame_extended_comfort"
-_ONLY_V2 = ("traffic_light_compliance", "lane_keeping", "history_comfort", SPARSE)
+_ONLY_V2 = [name for name in V2.columns if name not in V1.columns]
 _TWO_STAGE = "ego_progress_stage_two"
-DEVKIT_V1 = Metric("pdms", "1.1", (*_SHARED, "comfort", "driving_direction_compliance", "score"))
-DEVKIT_V2 = Metric("epdms", "2", (*_SHARED, "driving_direction_compliance", *_ONLY_V2, "score"))
 
 
 @dataclass(frozen=True)
@@ -47,7 +32,7 @@ class Run:
     """One result folder or file."""
 
     path: Path
-    metric: Metric
+    metric: Version
     tokens: list[str]  # sorted
     scores: np.ndarray  # [seeds, scenes, columns]; 0 where invalid
     valid: np.ndarray  # [seeds, scenes]
@@ -110,7 +95,7 @@ def _read_folder(folder: Path) -> Run:
         if (version := summary["format_version"]) > NEWEST_VERSION:
             raise InputError(f"{path}: has format version {version}, newer than {NEWEST_VERSION}. Upgrade drivegen.")
         seeds, scenes = len(summary["seeds"]), int(summary["scenes"])
-        metric = Metric(str(summary["metric"]), str(summary["metric_version"]), tuple(summary["seeds"][0]))
+        metric = Version(str(summary["metric"]), str(summary["metric_version"]), tuple(summary["seeds"][0]))
         notes, config = [str(note) for note in summary["notes"]], dict(summary.get("config") or {})
     files = [f"scores_seed{seed}.csv" for seed in range(seeds)] if seeds > 1 else ["scores.csv"]
     tables = [_scene_rows(read_columns(folder / file, ["token", "valid", *metric.columns]), metric) for file in files]
@@ -122,20 +107,22 @@ def _read_folder(folder: Path) -> Run:
 
 
 def _read_devkit_file(path: Path) -> Run:
-    known = dict.fromkeys([*DEVKIT_V1.columns[:-1], *_ONLY_V2, _TWO_STAGE])
+    known = dict.fromkeys([*V1.columns[:-1], *_ONLY_V2, _TWO_STAGE])
     columns = read_columns(path, ["token", "valid", "score"], list(known))
     if _TWO_STAGE in columns.text:
         raise InputError(
             f"{path}: is a two-stage v2 result, whose score needs weights that the file lacks. "
             "Give the file of the devkit's one-stage script."
         )
-    metric = DEVKIT_V2 if set(_ONLY_V2) & set(columns.text) else DEVKIT_V1
+    metric = V2 if set(_ONLY_V2) & set(columns.text) else V1
     if missing := [name for name in metric.columns if name not in columns.text]:
         raise InputError(f"{path}: has no column named {missing[0]}. Give the file as the devkit wrote it.")
     tokens, scores, valid, average = _scene_rows(columns, metric)
     if not valid.any():
         raise InputError(f"{path}: has no valid scene. See the devkit's log for why they failed.")
     devkit_mean, notes = float(scores[valid, -1].mean()), []
+    if metric == V2:
+        notes.append(f"the devkit's file records no version, and is taken as {V2}; earlier releases of v2 score otherwise")
     if not valid.all():
         notes.append(
             f"{(~valid).sum()} of {len(valid)} rows are invalid. They score 0 here, which makes the file's mean "
@@ -153,7 +140,7 @@ class _Rows(NamedTuple):
     average: float  # the score in the devkit's last row, or NaN
 
 
-def _scene_rows(columns: Columns, metric: Metric) -> _Rows:
+def _scene_rows(columns: Columns, metric: Version) -> _Rows:
     """A file's scenes, sorted by token."""
     tokens, flags = columns.text["token"], [cell.casefold() for cell in columns.text["valid"]]
     scores = np.stack([parse_numbers(columns, name, allow_missing=True) for name in metric.columns], axis=-1)
@@ -174,7 +161,7 @@ def _scene_rows(columns: Columns, metric: Metric) -> _Rows:
     rows.sort(key=tokens.__getitem__)
     valid = np.array([TRUTH[flags[row]] for row in rows])
     scores = np.where(valid[:, None], scores[rows], 0.0)
-    is_fine = (np.abs(scores - 0.5) <= 0.5 + ROUNDING) | (np.isnan(scores) & (np.array(metric.columns) == SPARSE))
+    is_fine = (np.abs(scores - 0.5) <= 0.5 + ROUNDING) | (np.isnan(scores) & (np.array(metric.columns) == TWO_FRAME))
     for place, column in np.argwhere(~is_fine)[:1]:
         row, name = rows[place], metric.columns[column]
         raise columns.error(row, f"{name} is {columns.text[name][row]!r} in a valid row. Give a number from 0 to 1.")

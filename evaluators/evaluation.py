@@ -7,7 +7,8 @@ import numpy as np
 
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
-from drivegen.evaluators.pdms.scorer import COLUMNS, SCORED_POSES
+from drivegen.evaluators.pdms.scorer import are_valid
+from drivegen.evaluators.versions import TWO_FRAME, V1, V2, Version
 from drivegen.evaluators.plans import Plans
 from drivegen.evaluators.results import Results, known_mean
 
@@ -40,6 +41,10 @@ class Evaluation(NamedTuple):
         return cls(first.dataset, first.tokens, np.hstack([seed.plans for seed in seeds]), values, first.samples)
 
     @property
+    def metric(self) -> Version:
+        return V2 if TWO_FRAME in self.values else V1
+
+    @property
     def runs(self) -> list[Plans]:
         return [Plans(self.tokens, plans) for plans in self.plans.swapaxes(0, 1)]
 
@@ -53,11 +58,12 @@ class Evaluation(NamedTuple):
         if "score" not in self.means:
             return None
         rows = np.flatnonzero(~np.isnan(self.values["score"][:, 0]))
-        scored = self.plans[rows, :, : SCORED_POSES[self.plans.shape[2]]]
+        columns = self.metric.columns
         return Results(
             self.dataset,
             [self.tokens[row] for row in rows],
-            np.stack([self.values[name][rows].T for name in COLUMNS], axis=-1),
-            np.isfinite(scored).all(axis=(2, 3)).T,
-            measures={name: values[rows].T for name, values in self.values.items() if name not in COLUMNS},
+            np.stack([self.values[name][rows].T for name in columns], axis=-1),
+            are_valid(self.plans[rows]).T,
+            measures={name: values[rows].T for name, values in self.values.items() if name not in columns},
+            metric=self.metric,
         )

@@ -9,7 +9,7 @@ from drivegen.datamodules.clips.batch import Batch
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.scene.planner import Planner
 from drivegen.evaluators.evaluation import Evaluation
-from drivegen.evaluators.measuring import NO_SAMPLING, Sampling, measure
+from drivegen.evaluators.measuring import NO_SAMPLING, Sampling, measure, whole_run
 from drivegen.evaluators.metrics import Metric
 
 
@@ -42,5 +42,5 @@ class Evaluator(LightningModule):
             ranks *= distributed.get_world_size()
             distributed.all_gather_object(ranks, self._parts)
         self.evaluations = [
-            Evaluation.of_batches([part for parts in shares for part in parts]) for shares in zip(*ranks, strict=True)
+            whole_run([part for parts in shares for part in parts], self.metrics.values()) for shares in zip(*ranks, strict=True)
         ]

@@ -1,6 +1,6 @@
 """Shows a planner one batch, and measures its plans."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -14,7 +14,7 @@ from drivegen.datamodules.errors import InputError, check_number
 from drivegen.datamodules.scene.planner import Observation, Planner, SamplingPlanner
 from drivegen.evaluators.bpt import MAX_SAMPLES
 from drivegen.evaluators.evaluation import Evaluation
-from drivegen.evaluators.metrics import Metric, Planned, PlanSets
+from drivegen.evaluators.metrics import PDMS, Metric, Planned, PlanSets
 from drivegen.evaluators.pdms.scorer import scored_poses
 
 SENSORS = "view", "lidar", "clip"
@@ -58,6 +58,15 @@ def measure(
     return Evaluation(
         dataset, list(batch.tokens), plans.cpu().numpy(), values, None if samples is None else samples.cpu().numpy()
     )
+
+
+def whole_run(batches: Sequence[Evaluation], metrics: Iterable[Metric]) -> Evaluation:
+    """The measured batches together, with what only a whole run can tell."""
+    run = Evaluation.of_batches(batches)
+    for metric in metrics:
+        if isinstance(metric, PDMS):
+            run.values.update(metric.of_run(run.plans, run.tokens, run.dataset))
+    return run
 
 
 def sensors_of(planner: Planner) -> tuple[str, ...]:

@@ -5,7 +5,6 @@ Shape letters: B scenes, K plans a scene, P poses.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -20,7 +19,8 @@ from drivegen.datamodules.errors import InputError, some_of
 from drivegen.datamodules.scene.log import FRAME_S
 from drivegen.evaluators.bpt import SIGNIFICANCE, behavior_permutation_test
 from drivegen.evaluators.displacement import average_displacement_error, final_displacement_error
-from drivegen.evaluators.pdms.scorer import COLUMNS, PDMScorer
+from drivegen.evaluators.pdms.scorer import PDMScorer, device_for
+from drivegen.evaluators.versions import V1, V2, version_named
 from drivegen.evaluators.plans import load_samples
 
 type PlanSets = Float[Tensor, "B K P 3"]
@@ -37,22 +37,33 @@ class Metric(Protocol):
 
 
 class PDMS:
-    """The PDM score and its subscores. Plans on a GPU are scored there if the cuda extra is installed."""
+    """The PDM score and its subscores, in the version `name`."""
 
-    def __init__(self, threads: int | None = None) -> None:
-        self.threads = threads
+    def __init__(self, threads: int | None = None, name: str = V1.name) -> None:
+        self.threads, self.version = threads, version_named(name)
         self._scorers: dict[tuple[Path, str], PDMScorer] = {}
 
     def __call__(self, planned: Planned, batch: Batch, dataset: Dataset) -> dict[str, Tensor]:
-        plans = planned.plans
-        device = str(plans.device) if plans.is_cuda and find_spec("numba_cuda") else "cpu"
-        if (key := (dataset.folder, device)) not in self._scorers:
-            self._scorers[key] = PDMScorer(dataset, device, self.threads)
-        scorer = self._scorers[key]
-        values = plans.new_full((len(COLUMNS), *plans.shape[:2]), torch.nan, dtype=torch.float64)
+        plans, columns = planned.plans, self.version.columns
+        scorer = self._scorer(dataset, device_for(plans))
+        values = plans.new_full((len(columns), *plans.shape[:2]), torch.nan, dtype=torch.float64)
         if rows := np.flatnonzero(scorer.can_score(batch.tokens)).tolist():
-            values[:, rows] = torch.stack(scorer(plans[rows], [batch.tokens[row] for row in rows])[: len(COLUMNS)])
-        return dict(zip(COLUMNS, values, strict=True))
+            values[:, rows] = torch.stack(scorer(plans[rows], [batch.tokens[row] for row in rows])[: len(columns)])
+        return dict(zip(columns, values, strict=True))
+
+    def of_run(self, plans: np.ndarray, tokens: list[str], dataset: Dataset) -> dict[str, np.ndarray]:
+        """The values that change once all batches are in: in v2, those that need the frame before."""
+        if self.version != V2:
+            return {}
+        scorer, values = self._scorer(dataset, "cpu"), np.full((len(V2.columns), *plans.shape[:2]), np.nan)
+        rows = np.flatnonzero(scorer.can_score(tokens))
+        values[:, rows] = scorer.score_run(plans[rows], [tokens[row] for row in rows])[: len(values)]
+        return dict(zip(V2.columns, values, strict=True))
+
+    def _scorer(self, dataset: Dataset, device: str) -> PDMScorer:
+        if (key := (dataset.folder, device)) not in self._scorers:
+            self._scorers[key] = PDMScorer(dataset, device, self.threads, self.version.name)
+        return self._scorers[key]
 
 
 class Displacement:

@@ -44,25 +44,32 @@ def load_samples(path: Path) -> Plans:
 
 def load_plans(path: Path) -> list[Plans]:
     """The runs in a file: one, or one a seed."""
+    return load_plans_and_notes(path)[0]
+
+
+def load_plans_and_notes(path: Path) -> tuple[list[Plans], list[str]]:
+    """Also what a result of them should say."""
+    if not path.exists():
+        raise InputError(f"{path}: there is no such file. Check the path.")
     readers = {".npz": _read_npz, ".pkl": _read_submission}
     if path.suffix.lower() not in readers:
         raise InputError(f"{path}: is not a file of plans. Give an .npz with tokens and plans, or a submission.pkl.")
-    runs = readers[path.suffix.lower()](path)
+    runs, notes = readers[path.suffix.lower()](path)
     for run in runs:
         if repeated := [token for token, count in Counter(run.tokens).items() if count > 1]:
             raise InputError(
                 f"{path}: lists {len(repeated)} tokens more than once ({some_of(repeated)}). List each once."
             )
-    return runs
+    return runs, notes
 
 
-def _read_npz(path: Path) -> list[Plans]:
+def _read_npz(path: Path) -> tuple[list[Plans], list[str]]:
     remedy = "Save it with numpy.savez(file, tokens=list_of_text, plans=array_of_numbers)."
     names, poses = _read_arrays(path, "plans", remedy)
     if poses.ndim == 3:
-        return [Plans(names, poses)]
+        return [Plans(names, poses)], []
     _check_seed_count(path, poses.shape[1])
-    return [Plans(names, poses[:, seed]) for seed in range(poses.shape[1])]
+    return [Plans(names, poses[:, seed]) for seed in range(poses.shape[1])], []
 
 
 def _read_arrays(path: Path, key: str, remedy: str) -> Plans:
@@ -84,7 +91,7 @@ def _read_arrays(path: Path, key: str, remedy: str) -> Plans:
     return Plans(names, poses)
 
 
-def _read_submission(path: Path) -> list[Plans]:
+def _read_submission(path: Path) -> tuple[list[Plans], list[str]]:
     with reading(path, "a NAVSIM submission", "Give the submission.pkl that the devkit writes."):
         content = load_pickle(path, {TRAJECTORY: _Fields, SAMPLING: _Fields})
         if not isinstance(content, dict):
@@ -92,7 +99,10 @@ def _read_submission(path: Path) -> list[Plans]:
         # Early versions of the devkit held one run and not a list.
         runs = [content["predictions"]] if isinstance(content["predictions"], dict) else content["predictions"]
         _check_seed_count(path, len(runs))
-        return [Plans([str(token) for token in run], _stacked(run)) for run in runs]
+        plans = [Plans([str(token) for token in run], _stacked(run)) for run in runs]
+        spans = [len(each.poses) * each.trajectory_sampling.interval_length for run in runs for each in run.values()]
+    short = sum(round(span / TICK_S, 3) < HORIZON_TICKS for span in spans)
+    return plans, [f"{short} trajectories end before 4 s, and stand still from there, as in the devkit"] if short else []
 
 
 def _stacked(run: dict[str, Any]) -> np.ndarray:

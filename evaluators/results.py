@@ -16,9 +16,11 @@ from rich.table import Column, Table
 
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, some_of
-from drivegen.evaluators.pdms.scorer import COLUMNS, METRIC, METRIC_VERSION, UNSCORABLE, PDMScorer
+from drivegen.evaluators.pdms.scorer import PDMScorer
+from drivegen.evaluators.pdms.scenes import UNSCORABLE
+from drivegen.evaluators.versions import TWO_FRAME, V1, Version
 from drivegen.evaluators.plans import Plans
-from drivegen.evaluators.statistics import interval_over_drives
+from drivegen.evaluators.statistics import intervals_where_known
 
 SUMMARY = "summary.json"
 FORMAT = "drivegen-results"
@@ -29,31 +31,35 @@ FORMAT_VERSION = 1
 class Results:
     dataset: Dataset
     tokens: list[str]
-    scores: np.ndarray  # [seeds, scenes, columns]
+    scores: np.ndarray  # [seeds, scenes, columns]; two-frame comfort may be NaN
     valid: np.ndarray  # [seeds, scenes]
     notes: Sequence[str] = ()
     measures: Mapping[str, np.ndarray] = field(default_factory=dict)  # besides PDMS: [seeds, scenes], NaN if unknown
+    metric: Version = V1
 
     @cached_property
     def summary(self) -> dict[str, Any]:
         def by_column(values: np.ndarray) -> dict[str, Any]:
-            return dict(zip(COLUMNS, values.T.tolist(), strict=True))
+            pairs = zip(self.metric.columns, values.T, strict=True)
+            return {name: None if np.isnan(value).any() else value.tolist() for name, value in pairs}
 
-        drives, over_seeds = self.dataset.drives[self.dataset.numbers_of(self.tokens)], self.scores.mean(axis=0)
-        interval = interval_over_drives(over_seeds, drives)
+        drives, over_seeds = self.dataset.drives[self.dataset.numbers_of(self.tokens)], _known_means(self.scores)
+        intervals = intervals_where_known(over_seeds, drives)
         notes = [*self.dataset.manifest.notes, *self.notes]
         if is_subset := len(self.tokens) < len(self.dataset):
             notes.append(f"a subset: {len(self.tokens)} of the dataset's {len(self.dataset)} scenes")
         if invalid := int((~self.valid).sum()):
-            notes.append(f"{invalid} invalid plans (NaN or infinity) score 0 and stay in the mean")
+            notes.append(f"{invalid} invalid plans (NaN, or a value beyond 1e6) score 0 and stay in the mean")
+        if lacking := int(np.isnan(over_seeds).any(axis=1).sum()):
+            notes.append(f"{lacking} scenes have no plan for the frame before, so their score leaves out {TWO_FRAME}")
         return {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,
-            "metric": METRIC,
-            "metric_version": METRIC_VERSION,
-            **by_column(over_seeds.mean(axis=0)),
-            "interval": None if interval is None else by_column(interval),
-            "seeds": [by_column(seed.mean(axis=0)) for seed in self.scores],
+            "metric": self.metric.name,
+            "metric_version": self.metric.version,
+            **by_column(_known_means(over_seeds)),
+            "interval": None if np.isnan(intervals).all() else by_column(intervals),
+            "seeds": [by_column(_known_means(seed)) for seed in self.scores],
             "measures": {name: known_mean(values) for name, values in self.measures.items()},
             "scenes": len(self.tokens),
             "dataset_scenes": len(self.dataset),
@@ -64,7 +70,7 @@ class Results:
         }
 
     def save(self, folder: Path, config: dict[str, Any]) -> None:
-        self._save_scores(folder / "scores.csv", self.scores.mean(axis=0), np.logical_and.reduce(self.valid))
+        self._save_scores(folder / "scores.csv", _known_means(self.scores), np.logical_and.reduce(self.valid))
         with (folder / "drives.csv").open("w", newline="") as file:
             drives = self.dataset.drives[self.dataset.numbers_of(self.tokens)].tolist()
             # A spreadsheet would run a name that starts with a sign.
@@ -90,15 +96,14 @@ class Results:
         seeds = summary["seeds"] if len(summary["seeds"]) > 1 else []
         headers = [*(f"seed {seed}" for seed in range(len(seeds))), "mean", "95% interval"]
         table = Table("", *(Column(header, justify="right") for header in headers), box=None)
-        for name in COLUMNS:
-            interval = (
-                "{:.4f} to {:.4f}".format(*summary["interval"][name]) if summary["interval"] else "needs 2 drives"
-            )
-            cells = [f"{means[name]:.6f}" for means in (*seeds, summary)]
+        for name in self.metric.columns:
+            bounds = (summary["interval"] or {}).get(name)
+            interval = "{:.4f} to {:.4f}".format(*bounds) if bounds else "needs 2 drives"
+            cells = ["none" if means[name] is None else f"{means[name]:.6f}" for means in (*seeds, summary)]
             table.add_row(name, *cells, interval, style="bold" if name == "score" else None)
         # Wide enough that no number is ever cut short.
         console = Console(markup=False, highlight=False, width=80 + 12 * len(seeds))
-        console.print(f"PDMS v{METRIC_VERSION} on {summary['scenes']} scenes of {summary['drives']} drives", table)
+        console.print(f"{self.metric} on {summary['scenes']} scenes of {summary['drives']} drives", table)
         if measures := describe(summary["measures"]):
             console.print(measures, soft_wrap=True)
         for note in summary["notes"]:
@@ -107,8 +112,15 @@ class Results:
     def _save_scores(self, path: Path, scores: np.ndarray, valid: np.ndarray) -> None:
         with path.open("w", newline="") as file:
             writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(["token", "valid", *COLUMNS])
-            writer.writerows(zip(self.tokens, valid.tolist(), *scores.T.tolist(), strict=True))
+            writer.writerow(["token", "valid", *self.metric.columns])
+            cells = np.where(np.isnan(scores), "", scores.astype(object))
+            writer.writerows(zip(self.tokens, valid.tolist(), *cells.T.tolist(), strict=True))
+
+
+def _known_means(values: np.ndarray) -> np.ndarray:
+    """Over the first axis."""
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis=0) / (~np.isnan(values)).sum(axis=0)
 
 
 def known_mean(values: np.ndarray) -> float | None:
@@ -133,7 +145,7 @@ def scorable_tokens(scorer: PDMScorer, subset: bool, wanted: Sequence[str] = ())
     return tokens[can_score].tolist()
 
 
-def score_runs(scorer: PDMScorer, runs: Sequence[Plans], subset: bool, origin: Path) -> Results:
+def score_runs(scorer: PDMScorer, runs: Sequence[Plans], subset: bool, origin: Path, notes: Sequence[str] = ()) -> Results:
     """Score each run of the file `origin` on the dataset's scenes, or with `subset` on those that every run covers."""
     dataset = scorer.dataset
     rows = [{token: row for row, token in enumerate(run.tokens)} for run in runs]
@@ -150,12 +162,13 @@ def score_runs(scorer: PDMScorer, runs: Sequence[Plans], subset: bool, origin: P
             f"{origin}: plans are missing for {len(missing)} of {len(tokens)} scenes ({some_of(missing)}). "
             "Add them, or pass subset=true to score only the rest."
         )
-    results = [scorer(run.poses[[row[token] for token in tokens]], tokens) for run, row in zip(runs, rows, strict=True)]
+    results = [scorer.score_run(run.poses[[row[token] for token in tokens]], tokens) for run, row in zip(runs, rows, strict=True)]
     unused = len(set().union(*rows).difference(dataset.tokens))
     return Results(
         dataset,
         tokens,
-        np.array([np.stack(result[: len(COLUMNS)], axis=-1) for result in results]),
+        np.array([np.stack(result[: len(scorer.metric.columns)], axis=-1) for result in results]),
         np.array([result.valid for result in results]),
-        [f"plans for {unused} tokens that the dataset lacks were not scored"] if unused else [],
+        [*notes, f"plans for {unused} tokens that the dataset lacks were not scored"] if unused else notes,
+        metric=scorer.metric,
     )

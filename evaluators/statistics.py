@@ -29,6 +29,16 @@ def interval_over_drives(values: np.ndarray, drives: ArrayLike) -> np.ndarray | 
     return np.quantile(np.concatenate(means), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
 
 
+def intervals_where_known(values: np.ndarray, drives: np.ndarray) -> np.ndarray:
+    """`interval_over_drives` on the scenes where a column is not NaN, and NaN where that gives none."""
+    known, intervals = ~np.isnan(values.T), np.full((2, values.shape[1]), np.nan)
+    for scenes in {column.tobytes(): column for column in known}.values():
+        columns = (scenes == known).all(axis=1)
+        if (found := interval_over_drives(values[scenes][:, columns], drives[scenes])) is not None:
+            intervals[:, columns] = found
+    return intervals
+
+
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
     """The interval of a rate over independent trials."""
     z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)

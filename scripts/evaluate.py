@@ -14,8 +14,10 @@ from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.folders import output_folder
 from drivegen.datamodules.progress import with_progress
 from drivegen.evaluators.evaluation import Evaluation
-from drivegen.evaluators.measuring import Sampling, measure, sensors_of
-from drivegen.evaluators.pdms.scorer import UNSCORABLE, PDMScorer
+from drivegen.evaluators.measuring import Sampling, measure, sensors_of, whole_run
+from drivegen.evaluators.pdms.scorer import PDMScorer
+from drivegen.evaluators.pdms.scenes import UNSCORABLE
+from drivegen.scripts.score import metric_of
 from drivegen.evaluators.plans import MAX_SEEDS, Plans, save_plans
 from drivegen.evaluators.results import SUMMARY, describe, scorable_tokens
 from drivegen.evaluators.submission import save_submission, team_fields
@@ -47,7 +49,7 @@ def run(config: DictConfig) -> None:
 
 def _tokens_to_plan(config: DictConfig) -> list[str]:
     """A submission needs every scene, and a dataset with nothing to score is still worth its plans."""
-    scorer = PDMScorer(path_of(config.data))
+    scorer = PDMScorer(path_of(config.data), metric=metric_of(config))
     if config.submission or not scorer.can_score(scorer.dataset.tokens).any():
         return scorer.dataset.tokens
     return scorable_tokens(scorer, config.subset)
@@ -85,7 +87,7 @@ def _run_planner(planner: Any, config: DictConfig, dataset: Dataset, tokens: lis
         # With no weights to place and no ranks to gather, importing Lightning would take longer than the work.
         metrics = [build(metric) for metric in config.evaluator.metrics.values()]
         with torch.no_grad():
-            return Evaluation.of_batches([measure(planner, batch, dataset, metrics, sampling) for batch in batches])
+            return whole_run([measure(planner, batch, dataset, metrics, sampling) for batch in batches], metrics)
 
     from drivegen.models.planners.learned import LearnedPlanner
 
@@ -116,4 +118,4 @@ def _save(evaluation: Evaluation, config: DictConfig, record: dict[str, Any], fo
     print(f"Planned {len(plans)} scenes. {describe(evaluation.means)}".strip())
     if "score" in evaluation.values:
         cause = "can be scored" if dataset.manifest.maps else "can be scored, as it has no map"
-        print(f"Note: there is no PDMS: no scene of {dataset.folder} {cause}. {UNSCORABLE}")
+        print(f"Note: there is no {evaluation.metric.name.upper()}: no scene of {dataset.folder} {cause}. {UNSCORABLE}")

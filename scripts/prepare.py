@@ -5,8 +5,8 @@ from omegaconf import DictConfig
 from drivegen.datamodules.clips.settings import ClipSettings, LidarSettings, SampleSettings, ViewSettings
 from drivegen.datamodules.preparation import prepare
 from drivegen.datamodules.rendering.footage import Rendered
-from drivegen.evaluators.pdms.reference import pdms_references
-from drivegen.evaluators.pdms.scorer import METRIC, checked_device
+from drivegen.evaluators.pdms.reference import ANNOTATORS
+from drivegen.evaluators.pdms.scorer import checked_device
 from drivegen.scripts.application import build, path_of, settings_of
 
 
@@ -24,7 +24,7 @@ def run(config: DictConfig) -> None:
     source = build(config.source)
     if config.render and source.has_sensor_files:
         source = Rendered(source)
-    manifest = prepare(source, out, {METRIC: pdms_references}, settings, config.workers, samples)
+    manifest = prepare(source, out, ANNOTATORS, settings, config.workers, samples)
     print(f"Prepared {manifest.scenes} scenes of {len(manifest.logs)} logs in {out}")
     for note in manifest.notes:
         print(f"Note: {note}")

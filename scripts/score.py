@@ -2,18 +2,27 @@
 
 from omegaconf import DictConfig
 
+from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.folders import output_folder
 from drivegen.evaluators.pdms.scorer import PDMScorer
-from drivegen.evaluators.plans import load_plans
+from drivegen.evaluators.plans import load_plans_and_notes
 from drivegen.evaluators.results import SUMMARY, score_runs
 from drivegen.scripts.application import path_of, settings_of
 
 
+def metric_of(config: DictConfig) -> str:
+    """The name that `metric=` chose. Its folder also holds the evaluator's other measures."""
+    if "name" not in config.metric:
+        raise InputError("metric= chooses the version of the score. Give pdms or epdms.")
+    return config.metric.name
+
+
 def run(config: DictConfig) -> None:
     plans, out = path_of(config.plans), path_of(config.out)
-    scorer = PDMScorer(path_of(config.data), config.device, config.threads)
+    scorer = PDMScorer(path_of(config.data), config.device, config.threads, metric_of(config))
     with output_folder(out, SUMMARY) as folder:
-        results = score_runs(scorer, load_plans(plans), config.subset, plans)
+        runs, notes = load_plans_and_notes(plans)
+        results = score_runs(scorer, runs, config.subset, plans, notes)
         results.save(folder, settings_of(config))
     results.show()
     print(f"Wrote {out}")

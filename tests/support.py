@@ -15,7 +15,7 @@ from drivegen.datamodules.scene.road_grid import with_grid
 from drivegen.datamodules.scene.road_map import Area
 from drivegen.datamodules.sources.source import Recording, Source
 from drivegen.datamodules.tables import table
-from drivegen.evaluators.pdms.reference import pdms_references
+from drivegen.evaluators.pdms.reference import ANNOTATORS
 
 NOW = 3
 TINY_SHAPE = {"width": 32, "depth": 2, "heads": 2, "local_width": 16, "boxes": 4, "segments": 64, "road_tokens": 2}
@@ -23,7 +23,7 @@ TINY_SHAPE |= {"condition_width": 16, "condition_depth": 1, "condition_heads": 2
 
 
 def prepare_from(source, out, workers=1, samples=None):
-    prepare(source, out, {"pdms": pdms_references}, {}, workers, samples)
+    prepare(source, out, ANNOTATORS, {}, workers, samples)
     return out
 
 

@@ -67,10 +67,8 @@ def corner_off_road(situation: Situation, work: Row, tick: int) -> int:
 
 
 @register_jitable
-def is_in_intersection(situation: Situation, work: Row, tick: int) -> bool:
-    """Whether the rear axle is."""
+def is_in_intersection(situation: Situation, x: float, y: float) -> bool:
     road = situation.road
-    x, y = from_local(situation.scene, work.x[tick], work.y[tick])
     spot = locate(road, x, y)
     for index in range(spot.first_patch, spot.stop_patch):
         patch = road.patches[index]

@@ -25,6 +25,11 @@ def is_comfortable(scene: Row, filters: Filters, work: Row) -> bool:
 
 
 @register_jitable
+def acceleration_size(scene: Row, work: Row, tick: int) -> float:
+    return abs(work.acceleration[tick]) if tick else norm(scene.acceleration_x, scene.acceleration_y)
+
+
+@register_jitable
 def _accelerates_gently(scene: Row, filters: Filters, work: Row) -> bool:
     trend = filters.trend
     constant = linear = square = 0.0
@@ -42,11 +47,10 @@ def _accelerates_gently(scene: Row, filters: Filters, work: Row) -> bool:
 
 @register_jitable
 def _jerks_gently(scene: Row, filters: Filters, work: Row) -> bool:
-    jerk, start_size = filters.jerk, norm(scene.acceleration_x, scene.acceleration_y)
+    jerk = filters.jerk
     first = last = first_of_size = last_of_size = 0.0
     for tick in range(jerk.shape[1]):
-        acceleration = work.acceleration[tick]
-        size = abs(acceleration) if tick else start_size
+        acceleration, size = work.acceleration[tick], acceleration_size(scene, work, tick)
         first, last = first + jerk[0, tick] * acceleration, last + jerk[1, tick] * acceleration
         first_of_size, last_of_size = first_of_size + jerk[0, tick] * size, last_of_size + jerk[1, tick] * size
     return (

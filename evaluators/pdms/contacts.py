@@ -72,11 +72,11 @@ def bound_ego(ticks: int, work: Row) -> Bounds:
                 min(work.min_y[met], box.y - reach_y),
                 max(work.max_y[met], box.y + reach_y),
             )
-    whole = _tick_bounds(work, 0)
+    whole = tick_bounds(work, 0)
     for frame in range(frames):
-        bounds = _tick_bounds(work, frame * TICKS_PER_FRAME)
+        bounds = tick_bounds(work, frame * TICKS_PER_FRAME)
         for step in range(1, TICKS_PER_FRAME):
-            bounds = _union(bounds, _tick_bounds(work, frame * TICKS_PER_FRAME + step))
+            bounds = _union(bounds, tick_bounds(work, frame * TICKS_PER_FRAME + step))
         work.frame_min_x[frame], work.frame_min_y[frame], work.frame_max_x[frame], work.frame_max_y[frame] = bounds
         whole = _union(whole, bounds)
     return whole
@@ -108,7 +108,7 @@ def first_contacts(situation: Situation, track: Row, ticks: int, work: Row) -> t
         ):
             continue
         for tick in range(first, last + 1):
-            if overlaps(_track_bounds(scene, track, motion, tick), _tick_bounds(work, tick)):
+            if overlaps(_track_bounds(scene, track, motion, tick), tick_bounds(work, tick)):
                 box = box_at(scene, motion, sightings[track.first_sighting], tick)
                 if tick <= min(ticks, driven.tick) and boxes_touch(ego_box(work, tick), box):
                     driven = Contact(tick, box)
@@ -140,7 +140,7 @@ def _frame_count(ticks: int) -> int:
 
 
 @register_jitable
-def _tick_bounds(work: Row, tick: int) -> Bounds:
+def tick_bounds(work: Row, tick: int) -> Bounds:
     return Bounds(work.min_x[tick], work.min_y[tick], work.max_x[tick], work.max_y[tick])
 
 

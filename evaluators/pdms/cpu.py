@@ -22,7 +22,7 @@ MAX_PLANS_PER_CHUNK = 256
 
 
 def score_on_cpu(world: World, filters: Filters, batch: Batch, threads: int) -> None:
-    count = len(batch.plans)
+    count = batch.out.shape[1]
     threads = max(1, min(threads, count // MIN_PLANS_PER_THREAD))
     chunk = min(MAX_PLANS_PER_CHUNK, -(-count // threads))
     # All threads draw from one iterator, so a thread that meets crowded scenes does not hold up the rest.

@@ -17,7 +17,7 @@ THREADS_PER_BLOCK = 64
 @cuda.jit
 def score_kernel(world: World, filters: Filters, batch: Batch) -> None:
     index = cuda.grid(1)
-    if index < len(batch.plans):
+    if index < batch.out.shape[1]:
         score_plan(world, filters, batch, index, cuda.local.array(1, WORK)[0])
 
 
@@ -59,7 +59,7 @@ class CudaLauncher:
             self._launch(views, cuda.external_stream(stream))
 
     def _launch(self, batch: Batch, stream: Any) -> None:
-        blocks = -(-len(batch.plans) // THREADS_PER_BLOCK)
+        blocks = -(-batch.out.shape[1] // THREADS_PER_BLOCK)
         with warnings.catch_warnings():
             # A small batch cannot fill the GPU, and its caller can do nothing about that.
             warnings.filterwarnings("ignore", ".*Grid size")

@@ -6,7 +6,7 @@ from drivegen.datamodules.scene.geometry import from_local, norm
 from drivegen.datamodules.scene.road_grid import covers, locate
 from drivegen.datamodules.scene.road_map import NO_ROW
 from drivegen.datamodules.tables import Row, Table
-from drivegen.evaluators.pdms.areas import FIRST_LANE_KIND, is_loaded
+from drivegen.evaluators.pdms.areas import FIRST_LANE_KIND, is_in_intersection, is_loaded
 from drivegen.evaluators.pdms.situation import Situation, ego_box
 
 # The devkit's one-second window takes in the moves into both of its ends.
@@ -16,7 +16,8 @@ VIOLATING_FROM_M = 6.0
 
 
 @register_jitable
-def driving_direction_compliance(situation: Situation, ticks: int, work: Row) -> float:
+def driving_direction_compliance(situation: Situation, ticks: int, work: Row, is_extended: bool) -> float:
+    """v2 does not count moves in an intersection."""
     total = work.off_route
     total[0], worst, lane = 0.0, 0.0, NO_ROW
     for tick in range(1, ticks + 1):
@@ -24,7 +25,7 @@ def driving_direction_compliance(situation: Situation, ticks: int, work: Row) ->
         x, y = from_local(situation.scene, box.x, box.y)
         lane = _route_lane_at(situation, x, y, lane)
         total[tick] = total[tick - 1]
-        if lane == NO_ROW:
+        if lane == NO_ROW and not (is_extended and is_in_intersection(situation, x, y)):
             before = ego_box(work, tick - 1)
             total[tick] += norm(box.x - before.x, box.y - before.y)
             worst = max(worst, total[tick] - total[max(tick - WINDOW_MOVES, 0)])

@@ -12,7 +12,7 @@ from drivegen.datamodules.scene.poses import origin_of, poses_of
 from drivegen.datamodules.scene.road_grid import CELL_M, locate
 from drivegen.datamodules.scene.road_map import LAST_DRIVABLE_KIND, NO_ROW, RoadMap
 from drivegen.datamodules.scene.vehicle import TICK_S, footprint
-from drivegen.evaluators.pdms.score import Column
+from drivegen.evaluators.pdms.totals import Column
 from drivegen.evaluators.pdms.situation import NEVER
 
 _SEARCH_M = tuple(cells * CELL_M for cells in range(-2, 3))
@@ -34,7 +34,7 @@ class Explanation(NamedTuple):
 def explain(dataset: Dataset, numbers: np.ndarray, out: np.ndarray, rollouts: np.ndarray) -> Explanation:
     """From the kernel's output rows and rollouts."""
     valid = out[Column.VALID] > 0
-    rollouts[~valid] = np.nan
+    rollouts = np.where(valid[..., None, None], rollouts[..., :3], np.nan)
 
     def seconds(column: Column) -> np.ndarray:
         return np.where(valid & (out[column] != NEVER), np.round(out[column] * TICK_S, 1), np.nan)

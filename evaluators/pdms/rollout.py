@@ -34,6 +34,7 @@ def roll_out(scene: Row, filters: Filters, plan: np.ndarray, work: Row) -> None:
         work.speed[tick], work.acceleration[tick] = abs(state.speed), state.acceleration
         acceleration, steering_rate = _commands(state, tick, work)
         state = advance(state, acceleration, steering_rate)
+        work.yaw_rate[tick] = (state.heading - work.heading[tick]) * (1 / TICK_S)
     work.speed[0] = norm(scene.velocity_x, scene.velocity_y)
 
 

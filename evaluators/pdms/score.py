@@ -1,4 +1,4 @@
-"""One plan's PDM score, from its subscores. `cpu.py` and `cuda.py` launch this over many plans."""
+"""One plan's PDM score, in either version. `cpu.py` and `cuda.py` launch this over many plans."""
 
 import math
 from enum import IntEnum
@@ -10,8 +10,8 @@ from numba.extending import register_jitable
 from drivegen.datamodules.scene.road_map import NO_ROW, road_map_from
 from drivegen.datamodules.tables import Row
 from drivegen.evaluators.pdms.collisions import collision_score
-from drivegen.evaluators.pdms.comfort import is_comfortable
-from drivegen.evaluators.pdms.contacts import bound_ego, first_contacts, overlaps
+from drivegen.evaluators.pdms.comfort import acceleration_size, is_comfortable
+from drivegen.evaluators.pdms.contacts import LONGEST_PROJECTION_TICKS, bound_ego, first_contacts, overlaps
 from drivegen.evaluators.pdms.drivable_area import first_road_exit
 from drivegen.evaluators.pdms.driving_direction import driving_direction_compliance
 from drivegen.evaluators.pdms.filters import Filters
@@ -19,44 +19,31 @@ from drivegen.evaluators.pdms.progress import ego_progress, progress_metres
 from drivegen.evaluators.pdms.rollout import roll_out
 from drivegen.evaluators.pdms.situation import NEVER, Situation, World
 from drivegen.evaluators.pdms.time_to_collision import is_too_close
+from drivegen.evaluators.pdms.history_comfort import is_comfortable_since
+from drivegen.evaluators.pdms.lane_keeping import keeps_lane
+from drivegen.evaluators.pdms.totals import SCORE_ROWS, Column, gate_of, total_of
+from drivegen.evaluators.pdms.traffic_lights import runs_red_light
 
-PROGRESS_WEIGHT = 5.0
-TIME_TO_COLLISION_WEIGHT = 5.0
-COMFORT_WEIGHT = 2.0
 # A plan with a value beyond this is as invalid as one with NaN, which keeps all arithmetic finite.
 MAX_PLAN_VALUE = 1e6
 
 
-class Column(IntEnum):
-    """Rows of the output. Those after PROGRESS_M say why a plan failed, and are filled only if there is room."""
+class State(IntEnum):
+    """What a rollout gives out for each tick."""
 
-    NO_AT_FAULT_COLLISIONS = 0
-    DRIVABLE_AREA_COMPLIANCE = 1
-    EGO_PROGRESS = 2
-    TIME_TO_COLLISION_WITHIN_BOUND = 3
-    COMFORT = 4
-    DRIVING_DIRECTION_COMPLIANCE = 5
-    SCORE = 6
-    VALID = 7
-    PROGRESS_M = 8
-    COLLISION_TICK = 9
-    COLLISION_SIGHTING = 10
-    TOO_CLOSE_TICK = 11
-    TOO_CLOSE_SIGHTING = 12
-    OFF_ROAD_TICK = 13
-    OFF_ROAD_CORNER = 14
-
-
-SCORE_ROWS = Column.PROGRESS_M.value + 1
+    X = 0
+    Y = 1
+    HEADING = 2
+    ACCELERATION_SIZE = 3
 
 
 class Batch(NamedTuple):
     """N scenes with K plans each, of P poses."""
 
     numbers: np.ndarray  # [N]
-    plans: np.ndarray  # [N * K, P, 3], float64
+    plans: np.ndarray  # [N * K, P, 3], float64; or [K, P, 3] if all scenes share them
     out: np.ndarray  # [SCORE_ROWS or all columns, N * K], zero to begin with
-    rollouts: np.ndarray  # [N * K, ticks + 1, 3], or empty if not wanted
+    rollouts: np.ndarray  # [N * K, ticks + 1, State], or empty if not wanted
 
 
 class Fault(NamedTuple):
@@ -66,16 +53,11 @@ class Fault(NamedTuple):
 
 
 @register_jitable
-def total_score(gate: float, progress: float, time_to_collision: float, comfort: float) -> float:
-    weighted = PROGRESS_WEIGHT * progress + TIME_TO_COLLISION_WEIGHT * time_to_collision + COMFORT_WEIGHT * comfort
-    return gate * weighted / (PROGRESS_WEIGHT + TIME_TO_COLLISION_WEIGHT + COMFORT_WEIGHT)
-
-
-@register_jitable
 def score_plan(world: World, filters: Filters, batch: Batch, index: int, work: Row) -> None:
-    if not _is_valid(batch.plans[index]):
+    plan, out = batch.plans[index % len(batch.plans)], batch.out[:, index]
+    if not _is_valid(plan):
         return
-    place = world.places[batch.numbers[index // (len(batch.plans) // len(batch.numbers))]]
+    place = world.places[batch.numbers[index // (batch.out.shape[1] // len(batch.numbers))]]
     references, start = world.references, world.reference_starts[place.log]
     scene = references.scenes[start.scenes + place.row]
     situation = Situation(
@@ -86,36 +68,63 @@ def score_plan(world: World, filters: Filters, batch: Batch, index: int, work: R
         references.legs[start.legs + scene.first_leg : start.legs + scene.stop_leg],
         references.routes[start.routes + scene.first_roadblock : start.routes + scene.stop_roadblock],
     )
-    ticks = len(filters.speed_fit)
-    roll_out(scene, filters, batch.plans[index], work)
-    _score_rollout(situation, filters, ticks, work, batch.out[:, index])
-    if len(batch.rollouts):
-        for tick in range(ticks + 1):
-            pose = batch.rollouts[index, tick]
-            pose[0], pose[1], pose[2] = work.x[tick], work.y[tick], work.heading[tick]
+    ticks, is_extended, forgiven = len(filters.speed_fit), len(world.extension.extras) > 0, 0
+    roll_out(scene, filters, plan, work)
+    _score_shared_rules(situation, ticks, work, out, is_extended)
+    if is_extended:
+        forgiven = _score_extended_rules(world, place, situation, filters, work, out)
+    else:
+        out[Column.COMFORT.value] = is_comfortable(scene, filters, work)
+    _sum_up(scene, forgiven, out, is_extended)
+    for tick in range(ticks + 1 if len(batch.rollouts) else 0):
+        state = batch.rollouts[index, tick]
+        state[State.X.value], state[State.Y.value] = work.x[tick], work.y[tick]
+        state[State.HEADING.value] = work.heading[tick]
+        state[State.ACCELERATION_SIZE.value] = acceleration_size(scene, work, tick)
 
 
 @register_jitable
-def _score_rollout(situation: Situation, filters: Filters, ticks: int, work: Row, out: np.ndarray) -> None:
-    collision, too_close = _traffic_faults(situation, ticks, work)
-    road_exit = first_road_exit(situation, ticks, work)
-    on_road = 1.0 if road_exit.tick == NEVER else 0.0
-    comfort = 1.0 if is_comfortable(situation.scene, filters, work) else 0.0
-    metres = progress_metres(situation, ticks, work)
-    progress = ego_progress(metres, collision.score * on_road, situation.scene.reference_progress)
+def _sum_up(scene: Row, forgiven: int, out: np.ndarray, is_extended: bool) -> None:
+    # Progress goes by the gate as it is before anything is forgiven.
+    metres, gate = out[Column.PROGRESS_M.value], gate_of(out, is_extended)
+    out[Column.EGO_PROGRESS.value] = ego_progress(metres, gate, scene.reference_progress, is_extended)
+    for column in range(SCORE_ROWS if forgiven else 0):
+        if forgiven >> column & 1:
+            out[column] = 1.0
+    out[Column.SCORE.value], out[Column.VALID.value] = total_of(out, is_extended), 1.0
 
+
+@register_jitable
+def _score_shared_rules(situation: Situation, ticks: int, work: Row, out: np.ndarray, is_extended: bool) -> None:
+    # v2 has no traffic beyond the horizon, so it stops projecting the car when that would reach past it.
+    last_projected = ticks - LONGEST_PROJECTION_TICKS if is_extended else ticks
+    collision, too_close = _traffic_faults(situation, ticks, last_projected, work)
+    road_exit = first_road_exit(situation, ticks, work)
     out[Column.NO_AT_FAULT_COLLISIONS.value] = collision.score
-    out[Column.DRIVABLE_AREA_COMPLIANCE.value] = on_road
-    out[Column.EGO_PROGRESS.value] = progress
+    out[Column.DRIVABLE_AREA_COMPLIANCE.value] = road_exit.tick == NEVER
     out[Column.TIME_TO_COLLISION_WITHIN_BOUND.value] = too_close.score
-    out[Column.COMFORT.value] = comfort
-    out[Column.DRIVING_DIRECTION_COMPLIANCE.value] = driving_direction_compliance(situation, ticks, work)
-    out[Column.SCORE.value] = total_score(collision.score * on_road, progress, too_close.score, comfort)
-    out[Column.VALID.value], out[Column.PROGRESS_M.value] = 1.0, metres
+    out[Column.DRIVING_DIRECTION_COMPLIANCE.value] = driving_direction_compliance(situation, ticks, work, is_extended)
+    out[Column.PROGRESS_M.value] = progress_metres(situation, ticks, work)
     if len(out) > SCORE_ROWS:
         out[Column.COLLISION_TICK.value], out[Column.COLLISION_SIGHTING.value] = collision.tick, collision.sighting
         out[Column.TOO_CLOSE_TICK.value], out[Column.TOO_CLOSE_SIGHTING.value] = too_close.tick, too_close.sighting
         out[Column.OFF_ROAD_TICK.value], out[Column.OFF_ROAD_CORNER.value] = road_exit.tick, road_exit.corner
+
+
+@register_jitable
+def _score_extended_rules(
+    world: World, place: Row, situation: Situation, filters: Filters, work: Row, out: np.ndarray
+) -> int:
+    """Returns the columns to forgive, as bits."""
+    extension, start, ticks = world.extension, world.extension_starts[place.log], len(filters.speed_fit)
+    extra = extension.extras[start.extras + place.row]
+    past = extension.past[start.past + extra.first_past : start.past + extra.stop_past]
+    red_lanes = extension.red_lanes[start.red_lanes + extra.first_red_lane : start.red_lanes + extra.stop_red_lane]
+    # First, for the other two write over the bounds in `work`.
+    out[Column.TRAFFIC_LIGHT_COMPLIANCE.value] = not runs_red_light(situation, red_lanes, ticks, work)
+    out[Column.LANE_KEEPING.value] = keeps_lane(situation, ticks, work)
+    out[Column.HISTORY_COMFORT.value] = is_comfortable_since(past, situation.scene, filters, ticks, work)
+    return extra.forgiven
 
 
 @register_jitable
@@ -128,7 +137,7 @@ def _is_valid(plan: np.ndarray) -> bool:
 
 
 @register_jitable
-def _traffic_faults(situation: Situation, ticks: int, work: Row) -> tuple[Fault, Fault]:
+def _traffic_faults(situation: Situation, ticks: int, last_projected: int, work: Row) -> tuple[Fault, Fault]:
     """The worst collision (the earliest of equals), and the earliest time that a collision was under a second away."""
     collision = too_close = Fault(1.0, NEVER, NO_ROW)
     bounds = bound_ego(ticks, work)
@@ -145,6 +154,6 @@ def _traffic_faults(situation: Situation, ticks: int, work: Row) -> tuple[Fault,
             score = collision_score(situation, situation.sightings[sighting], driven, work)
             if score < collision.score or (score == collision.score < 1 and driven.tick < collision.tick):
                 collision = Fault(score, driven.tick, sighting)
-        if projected.tick < too_close.tick and is_too_close(situation, projected, work):
+        if projected.tick < min(too_close.tick, last_projected + 1) and is_too_close(situation, projected, work):
             too_close = Fault(0.0, projected.tick, sighting)
     return collision, too_close

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,12 +16,16 @@ import numba
 import numpy as np
 
 from drivegen.datamodules.dataset import Dataset
-from drivegen.datamodules.errors import InputError, some_of
+from drivegen.datamodules.errors import InputError
 from drivegen.evaluators.pdms.cpu import score_on_cpu
 from drivegen.evaluators.pdms.explanation import Explanation, explain
 from drivegen.evaluators.pdms.filters import filters_for
-from drivegen.evaluators.pdms.score import SCORE_ROWS, Batch, Column
-from drivegen.evaluators.pdms.situation import HORIZON_TICKS, References, World
+from drivegen.evaluators.pdms.score import MAX_PLAN_VALUE, Batch, State
+from drivegen.evaluators.pdms.scenes import Scenes
+from drivegen.evaluators.pdms.totals import SCORE_ROWS, Column, total_with_two_frames
+from drivegen.evaluators.pdms.two_frame_comfort import two_frame_comfort
+from drivegen.evaluators.versions import TWO_FRAME, V1, V2, Version, version_named
+from drivegen.evaluators.pdms.situation import HORIZON_TICKS
 
 if TYPE_CHECKING:
     from drivegen.evaluators.pdms.cuda import CudaLauncher
@@ -27,11 +33,9 @@ if TYPE_CHECKING:
 type Array = Any  # of NumPy or torch
 type Tokens = Iterable[str] | np.ndarray
 
-METRIC = "pdms"
-METRIC_VERSION = "1.1"
+COLUMNS = V1.columns
 # How many of a plan's poses are scored: it may be 4 s or 5 s long, at 2 Hz or 10 Hz.
 SCORED_POSES = {8: 8, 10: 8, 40: 40, 50: 40}
-UNSCORABLE = "Scoring needs a map, a route, and 5 s of logged future with its boxes."
 
 
 class PDMResult(NamedTuple):
@@ -48,99 +52,102 @@ class PDMResult(NamedTuple):
     progress_m: Array  # along the route's centre line
 
 
-COLUMNS = PDMResult._fields[: Column.SCORE + 1]
+class EPDMResult(NamedTuple):
+    """The same for v2."""
+
+    no_at_fault_collisions: Array
+    drivable_area_compliance: Array
+    driving_direction_compliance: Array
+    traffic_light_compliance: Array
+    ego_progress: Array
+    time_to_collision_within_bound: Array
+    lane_keeping: Array
+    history_comfort: Array
+    two_frame_extended_comfort: Array  # NaN, and left out of the score, unless `score_run` has the frame before
+    score: Array
+    valid: Array
+    progress_m: Array
+
+
+type Result = PDMResult | EPDMResult
 
 
 class PDMScorer:
-    """Scores plans as NAVSIM v1.1 does. Cheap to make and to pickle; safe to share between threads.
+    """Scores plans as NAVSIM v1.1 does, or with `metric="epdms"` as v2.2 does.
 
-    On the CPU it also survives a fork. `threads` defaults to every core that the process may use, and to one
-    inside a DataLoader worker.
+    It is cheap to make and to pickle, safe to share between threads, and on the CPU it survives a fork. `threads`
+    defaults to every core that the process may use, and to one inside a DataLoader worker.
     """
 
-    def __init__(self, data: str | Path | Dataset, device: Any = "cpu", threads: int | None = None) -> None:
-        self.dataset = dataset = data if isinstance(data, Dataset) else Dataset(data)
-        self.device, self._threads = checked_device(device), threads
+    def __init__(
+        self, data: str | Path | Dataset, device: Any = "cpu", threads: int | None = None, metric: str = V1.name
+    ) -> None:
+        self.dataset = data if isinstance(data, Dataset) else Dataset(data)
+        self.device, self._threads, self.metric = checked_device(device), threads, version_named(metric)
         if threads is not None and (not isinstance(threads, int) or threads < 1):
             raise InputError(f"threads is {threads!r}. Give a whole number from 1.")
-        self._references = references = dataset.stack(METRIC, References)
-        self._world = World(
-            dataset.places,
-            dataset.maps.tables,
-            dataset.maps.starts,
-            dataset.logs.tables.sightings,
-            dataset.logs.starts,
-            references.tables,
-            references.starts,
-        )
-        self._filters = filters_for(HORIZON_TICKS)
-        self._is_checked = np.zeros(len(dataset), bool)
+        self._scenes = Scenes(self.dataset, self.metric)
+        self._world, self._filters = self._scenes.world, filters_for(HORIZON_TICKS)
         self._launchers: dict[int, CudaLauncher] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return type(self), (self.dataset, self.device, self._threads)
+        return type(self), (self.dataset, self.device, self._threads, self.metric.name)
 
-    def __call__(self, plans: Array, tokens: Tokens) -> PDMResult:
+    def __call__(self, plans: Array, tokens: Tokens) -> Result:
         """Score `plans`, [N, 8, 3] or [N, K, 8, 3] at 2 Hz or with 40 poses at 10 Hz, on the N scenes of `tokens`."""
-        columns = list(self._run(plans, self._numbers(tokens), with_reasons=False)[0])
-        columns[Column.VALID] = columns[Column.VALID] > 0
-        return PDMResult(*columns)
+        return result_of(self._run(plans, self._numbers(tokens), with_details=False)[0], self.metric)
+
+    def score_vocabulary(self, vocabulary: Array, tokens: Tokens) -> Result:
+        """Score the same K plans, [K, 8, 3] or [K, 40, 3], on each of N scenes, without a copy for each."""
+        vocabulary, numbers = _as_array(vocabulary), self._numbers(tokens)
+        check_vocabulary_shape(tuple(vocabulary.shape))
+        plans = library_of(vocabulary).broadcast_to(vocabulary, (len(numbers), *vocabulary.shape))
+        return result_of(self._run(plans, numbers, with_details=False)[0], self.metric)
+
+    def score_run(self, plans: Array, tokens: Tokens) -> Result:
+        """Score all that one planner planned, or K planners, which in v2 adds two-frame comfort. Always NumPy."""
+        numbers = self._numbers(tokens)
+        if len(np.unique(numbers)) < len(numbers):
+            raise InputError("A run has one plan for a scene, but tokens repeat. List each once.")
+        out, rollouts = map(_as_numpy, self._run(plans, numbers, with_details=self.metric == V2))
+        result = result_of(out, self.metric)
+        if isinstance(result, PDMResult):
+            return result
+        comfort = two_frame_comfort(self.dataset, numbers, rollouts, result.valid)
+        return result._replace(two_frame_extended_comfort=comfort, score=total_with_two_frames(out, comfort))
 
     def explain(self, plans: Array, tokens: Tokens) -> Explanation:
         """Where each plan took the car, and when and on what it failed. Always NumPy."""
         numbers = self._numbers(tokens)
-        out, rollouts = self._run(plans, numbers, with_reasons=True)
-        if _is_tensor(out):
-            out, rollouts = out.cpu().numpy(), rollouts.cpu().numpy()
-        return explain(self.dataset, numbers, out, rollouts)
+        return explain(self.dataset, numbers, *map(_as_numpy, self._run(plans, numbers, with_details=True)))
 
     def can_score(self, tokens: Tokens) -> np.ndarray:
         """Which scenes have what scoring needs. The private test split, for one, has no future."""
-        return self._is_scorable(self._numbers(tokens))
+        return self._scenes.is_scorable(self._numbers(tokens))
 
     def _numbers(self, tokens: Any) -> np.ndarray:
         if not isinstance(tokens, Iterable):
             raise InputError(f"tokens is {tokens!r}. Give a list with one token a scene.")
         return self.dataset.numbers_of(list(tokens) if isinstance(tokens, Iterator) else tokens)
 
-    def _is_scorable(self, numbers: np.ndarray) -> np.ndarray:
-        logs, rows = self.dataset.places["log"][numbers], self.dataset.places["row"][numbers]
-        self._references.check(logs)
-        return self._references.tables.scenes["is_scorable"][self._references.starts["scenes"][logs] + rows]
-
-    def _check(self, numbers: np.ndarray) -> None:
-        if self._is_checked[numbers].all():
-            return
-        if refused := [self.dataset.tokens[number] for number in numbers[~self._is_scorable(numbers)]]:
-            raise InputError(
-                f"{self.dataset.folder}: {len(refused)} scenes cannot be scored ({some_of(refused)}). {UNSCORABLE}"
-            )
-        self.dataset.logs.check(self.dataset.places["log"][numbers])
-        self.dataset.maps.check(self.dataset.places["map"][numbers])
-        self._is_checked[numbers] = True
-
-    def _run(self, plans: Array, numbers: np.ndarray, with_reasons: bool) -> tuple[Array, Array]:
+    def _run(self, plans: Array, numbers: np.ndarray, with_details: bool) -> tuple[Array, Array]:
         """The output's rows and the rollouts, shaped and placed like `plans`."""
         plans = _as_array(plans)
-        poses = scored_poses(tuple(plans.shape), len(numbers))
-        self._check(numbers)
-        shape = tuple(plans.shape[:-2])
-        flat = plans[..., :poses, :].reshape(-1, poses, 3)
-        out_shape = (len(Column) if with_reasons else SCORE_ROWS, len(flat))
-        rollout_shape = (len(flat) * with_reasons, HORIZON_TICKS + 1, 3)
+        poses, shape = scored_poses(tuple(plans.shape), len(numbers)), tuple(plans.shape[:-2])
+        self._scenes.check(numbers)
+        is_shared = (plans.stride() if _is_tensor(plans) else plans.strides)[0] == 0
+        flat = (plans[:1] if is_shared else plans)[..., :poses, :].reshape(-1, poses, 3)
+        out_shape = (len(Column) if with_details else SCORE_ROWS, math.prod(shape))
+        rollout_shape = (math.prod(shape) * with_details, HORIZON_TICKS + 1, len(State))
         if _is_tensor(plans) and plans.is_cuda and self.device != "cpu":
             out, rollouts = self._run_in_stream(numbers, flat.double().contiguous(), out_shape, rollout_shape)
         else:
-            flat = np.require(
-                flat.cpu().double().numpy() if _is_tensor(plans) else flat, np.float64, ["C", "W", "A", "E"]
-            )
+            flat = np.require(_as_numpy(flat), np.float64, ["C", "W", "A", "E"])
             out, rollouts = np.zeros(out_shape), np.zeros(rollout_shape)
             self._run_on_arrays(Batch(numbers, flat, out, rollouts))
             if _is_tensor(plans):
-                out, rollouts = (
-                    sys.modules["torch"].as_tensor(array, device=plans.device) for array in (out, rollouts)
-                )
-        return out.reshape(len(out), *shape), rollouts.reshape(*shape, *rollout_shape[1:]) if with_reasons else None
+                out, rollouts = (library_of(plans).as_tensor(array, device=plans.device) for array in (out, rollouts))
+        return out.reshape(len(out), *shape), rollouts.reshape(*shape, *rollout_shape[1:]) if with_details else None
 
     def _run_on_arrays(self, batch: Batch) -> None:
         if self.device == "cpu":
@@ -169,6 +176,25 @@ class PDMScorer:
         return self._launchers[gpu]
 
 
+def result_of(out: Array, metric: Version) -> Result:
+    """The kernel's rows by name."""
+    kind, valid = EPDMResult if metric == V2 else PDMResult, out[Column.VALID] > 0
+    columns = {name: out[Column[name.upper()]] for name in kind._fields if name != TWO_FRAME} | {"valid": valid}
+    if metric == V2:
+        columns[TWO_FRAME] = library_of(out).where(valid, math.nan, out[Column.VALID])
+    return kind(**columns)
+
+
+def are_valid(plans: np.ndarray) -> np.ndarray:
+    """What the result's `valid` would say."""
+    return (np.abs(plans[..., : SCORED_POSES[plans.shape[-2]], :]) <= MAX_PLAN_VALUE).all(axis=(-2, -1))
+
+
+def check_vocabulary_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 3 or not shape[0] or shape[1] not in SCORED_POSES or shape[2] != 3:
+        raise InputError(f"the vocabulary has the shape {list(shape)}. Give [K, 8, 3] at 2 Hz, or [K, 40, 3] at 10 Hz.")
+
+
 def scored_poses(shape: tuple[int, ...], scenes: int) -> int:
     """How many poses of plans of this shape are scored. Any other shape is refused."""
     if len(shape) not in (3, 4) or shape[0] != scenes or shape[-2] not in SCORED_POSES or shape[-1] != 3:
@@ -194,6 +220,19 @@ def checked_device(device: Any) -> str:
         if int(name.partition(":")[2] or 0) >= gpu_count():
             raise InputError(f"device={name} was asked for, but {gpu_count()} CUDA GPUs are visible. Use device=cpu.")
     return name
+
+
+def device_for(plans: Array) -> str:
+    """Where to score a model's plans: on their GPU if the cuda extra is installed."""
+    return str(plans.device) if plans.is_cuda and find_spec("numba_cuda") else "cpu"
+
+
+def library_of(array: Array) -> Any:
+    return sys.modules["torch"] if _is_tensor(array) else np
+
+
+def _as_numpy(array: Array) -> np.ndarray:
+    return array.cpu().double().numpy() if _is_tensor(array) else array
 
 
 def _as_array(plans: Any) -> Array:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from drivegen.datamodules.scene.geometry import Box
+from drivegen.datamodules.scene.geometry import Box, from_local
 from drivegen.datamodules.scene.log import TICKS_PER_FRAME
 from drivegen.datamodules.scene.polyline import LEG
 from drivegen.datamodules.scene.road_map import RoadMap
@@ -15,6 +15,8 @@ from drivegen.datamodules.tables import Row, Table, row_type
 HORIZON_TICKS = 40
 # Later than any tick: when something that does not happen happens.
 NEVER = 1 << 20
+# Three frames span 15 ticks, and more where the log dropped some.
+MAX_PAST_TICKS = 40
 
 SCENE = row_type(
     # The rear axle in the map's frame, then its motion in its own.
@@ -53,6 +55,12 @@ TRACK = row_type(
     last_tick="i2",
     is_seen_once="?",
 )
+# What v2 knows of a scene besides. `forgiven` has a bit for each column in which the human driver scores 0.
+EXTRA = row_type(first_past="i4", stop_past="i4", first_red_lane="i4", stop_red_lane="i4", forgiven="i4")
+# A tick of the logged drive before the scene. The heading is in the ego frame.
+PAST = row_type(acceleration_x="f8", acceleration_y="f8", heading="f8")
+# A lane with its bounds in the ego frame, and a bit for each frame, from the scene's own, in which its light is red.
+RED_LANE = row_type(min_x="f4", min_y="f4", max_x="f4", max_y="f4", area="i4", frames="i4")
 
 
 def work_type(ticks: int) -> np.dtype:
@@ -62,7 +70,7 @@ def work_type(ticks: int) -> np.dtype:
     """
     exact, with_lookahead = ("f8", ticks + 1), ("f8", ticks + 16)
     # Speed is never negative.
-    rollout = dict.fromkeys(["x", "y", "heading", "cos", "sin", "speed", "acceleration"], exact)
+    rollout = dict.fromkeys(["x", "y", "heading", "cos", "sin", "speed", "acceleration", "yaw_rate"], exact)
     # The plan at 10 Hz, and what the tracker fits to it.
     plan = dict.fromkeys(["plan_x", "plan_y", "plan_heading", "plan_speed", "plan_curvature"], with_lookahead)
     plan |= dict.fromkeys(["plan_cos", "plan_sin", "plan_travel", "pivot"], exact)
@@ -71,7 +79,11 @@ def work_type(ticks: int) -> np.dtype:
     later |= dict.fromkeys(
         ["frame_min_x", "frame_min_y", "frame_max_x", "frame_max_y"], ("f8", ticks // TICKS_PER_FRAME + 2)
     )
-    fields: Any = {**row_type(**rollout, **plan).fields, **row_type(**rollout, **later).fields}  # type: ignore[dict-item]
+    # For v2: the places that count for lane keeping, and a signal that starts in the past.
+    last = dict.fromkeys(["counted_x", "counted_y"], exact)
+    last |= dict.fromkeys(["signal", "filtered"], ("f8", MAX_PAST_TICKS + ticks + 1))
+    stages: Any = [row_type(**rollout, **stage).fields for stage in (plan, later, last)]
+    fields: Any = {name: field for stage in stages for name, field in stage.items()}
     return np.dtype((np.record, np.dtype(fields, align=True)))
 
 
@@ -87,6 +99,26 @@ class References(NamedTuple):
     routes: Table = np.zeros(0, np.int32)  # repaired, as rows of the map's areas
 
 
+class Extension(NamedTuple):
+    """What only v2 reads. Without rows, the kernel scores v1."""
+
+    extras: Table = np.zeros(0, EXTRA)  # one a scene
+    past: Table = np.zeros(0, PAST)
+    red_lanes: Table = np.zeros(0, RED_LANE)
+
+
+class ExtendedReferences(NamedTuple):
+    """What EPDMS keeps for one log: References of its own, then an Extension."""
+
+    scenes: Table
+    tracks: Table
+    legs: Table
+    routes: Table
+    extras: Table
+    past: Table
+    red_lanes: Table
+
+
 class World(NamedTuple):
     """A whole dataset's stacks, and where each part starts in them."""
 
@@ -97,6 +129,8 @@ class World(NamedTuple):
     log_starts: Table
     references: References
     reference_starts: Table
+    extension: Extension
+    extension_starts: Table
 
 
 class Situation(NamedTuple):
@@ -113,3 +147,10 @@ class Situation(NamedTuple):
 @register_jitable
 def ego_box(work: Row, tick: int) -> Box:
     return footprint(work.x[tick], work.y[tick], work.cos[tick], work.sin[tick])
+
+
+@register_jitable
+def ego_center(scene: Row, work: Row, tick: int) -> tuple[float, float]:
+    """In the map's frame."""
+    box = ego_box(work, tick)
+    return from_local(scene, box.x, box.y)

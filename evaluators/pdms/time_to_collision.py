@@ -2,6 +2,7 @@
 
 from numba.extending import register_jitable
 
+from drivegen.datamodules.scene.geometry import from_local
 from drivegen.datamodules.tables import Row
 from drivegen.evaluators.pdms.areas import is_in_intersection, is_out_of_lane
 from drivegen.evaluators.pdms.contacts import AHEAD_COS, BEHIND_COS, Contact, bearing_cos
@@ -16,4 +17,5 @@ def is_too_close(situation: Situation, contact: Contact, work: Row) -> bool:
         return True
     if bearing < BEHIND_COS:
         return False
-    return is_in_intersection(situation, work, contact.tick) or is_out_of_lane(situation, work, contact.tick)
+    x, y = from_local(situation.scene, work.x[contact.tick], work.y[contact.tick])
+    return is_in_intersection(situation, x, y) or is_out_of_lane(situation, work, contact.tick)

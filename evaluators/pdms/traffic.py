@@ -7,9 +7,10 @@ import numpy as np
 from numba.extending import register_jitable
 
 from drivegen.datamodules.jit import allocating_kernel
-from drivegen.datamodules.scene.geometry import Box, cos_sin, norm, reach, to_local, wrap_angle
+from drivegen.datamodules.scene.geometry import Box, boxes_touch, cos_sin, norm, reach, to_local, wrap_angle
 from drivegen.datamodules.scene.log import FUTURE_FRAMES, TICKS_PER_FRAME, Kind
 from drivegen.datamodules.scene.road_map import NO_ROW
+from drivegen.datamodules.scene.vehicle import AXLE_TO_CENTER_M, HALF_LENGTH_M, footprint
 from drivegen.datamodules.tables import Row, Table
 from drivegen.evaluators.pdms.situation import TRACK
 
@@ -69,6 +70,15 @@ def index_tracks(scene: Row, sightings: Table, first: int, stop: int) -> Table:
     tracks = np.zeros(stop - first, TRACK)
     count = _index_tracks(scene, sightings, first, stop, tracks)
     return tracks.take(np.argsort(tracks["gap"][:count], kind="stable"))
+
+
+def untouched_at_start(scene: Row, sightings: Table, tracks: Table) -> Table:
+    """`tracks` without those that touch the car at the first tick, which v2 drops."""
+    car, is_kept = footprint(0.0, 0.0, 1.0, 0.0), np.ones(len(tracks), bool)
+    for row in np.flatnonzero((tracks["first_tick"] == 0) & (tracks["gap"] <= AXLE_TO_CENTER_M + HALF_LENGTH_M)):
+        first = sightings[tracks[row].first_sighting]
+        is_kept[row] = not boxes_touch(car, box_at(scene, motion_between(scene, first, first), first, 0))
+    return tracks.take(np.flatnonzero(is_kept))
 
 
 @allocating_kernel

@@ -181,7 +181,7 @@ def test_v2_files_compare_with_each_other_where_both_have_a_value(compared, refu
     difference = summary["groups"]["b"]["difference"]["mean"]
     assert (difference["two_frame_extended_comfort"], difference["score"]) == pytest.approx((1 / 3, -1 / 4))
     result("ours")
-    assert "EPDMS v2, and ours holds PDMS v1.1" in refusal("compare", "results=[ours,a.csv]", "subset=true")
+    assert "EPDMS v2.2, and ours holds PDMS v1.1" in refusal("compare", "results=[ours,a.csv]", "subset=true")
 
 
 def test_one_drive_gives_no_interval(compared):

@@ -28,15 +28,13 @@ class Forecast(NamedTuple):
     red_lanes: np.ndarray  # polygons
 
 
-def forecast(scene: Scene, graph: LaneGraph, route: list[int], ego: Box) -> Forecast:
+def forecast(scene: Scene, graph: LaneGraph, red_lanes: list[int], ego: Box) -> Forecast:
     """Objects that touch the car already, and red lanes that hold it, are left out."""
     sightings = np.zeros(2 * len(scene.sightings), SIGHTING)
     count = _extrapolate(scene.sightings, ego, sightings)
-    red = set(scene.red_lane_ids.tolist())
-    lanes = [graph.polygon(lane) for roadblock in route for lane in graph.lanes_of[roadblock] if graph.ids[lane] in red]
-    polygons = np.array(lanes, object)
+    polygons = np.array([graph.polygon(lane) for lane in red_lanes], object)
     return Forecast(
-        sightings[: 2 * count], polygons[~shapely.contains(polygons, box_polygon(ego))] if lanes else polygons
+        sightings[: 2 * count], polygons[~shapely.contains(polygons, box_polygon(ego))] if red_lanes else polygons
     )
 
 

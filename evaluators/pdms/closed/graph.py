@@ -43,6 +43,10 @@ class LaneGraph:
         rows = np.array(list(self.roadblock_rows.values()))
         return shapely.STRtree([self.polygon(row) for row in rows.tolist()]), rows
 
+    def lanes_among(self, route: Sequence[int], ids: Collection[int]) -> list[int]:
+        """The route's lanes that have one of the map's `ids`."""
+        return [lane for roadblock in route for lane in self.lanes_of[roadblock] if self.ids[lane] in ids]
+
     def length(self, lane: int) -> float:
         return float(self.road.points["distance"][self.road.areas["stop_point"][lane] - 1])
 

@@ -22,16 +22,28 @@ from drivegen.evaluators.pdms.closed.graph import LaneGraph, graph_of
 from drivegen.evaluators.pdms.closed.path import project, shifted_path
 from drivegen.evaluators.pdms.closed.proposals import propose
 from drivegen.evaluators.pdms.closed.route import centerline_lanes, repaired_route
-from drivegen.evaluators.pdms.one_scene import Course, score_in
+from drivegen.evaluators.pdms.one_scene import Course, extension_of, score_in
 from drivegen.evaluators.pdms.progress import ego_progress
-from drivegen.evaluators.pdms.score import Column, total_score
-from drivegen.evaluators.pdms.situation import HORIZON_TICKS, SCENE
+from drivegen.evaluators.pdms.totals import Column, gate_of, total_of
+from drivegen.evaluators.pdms.traffic_lights import index_red_lanes
+from drivegen.evaluators.pdms.situation import HORIZON_TICKS, PAST, SCENE
 from drivegen.evaluators.pdms.traffic import index_tracks
 
 # In this order, the first of equal proposals wins.
 OFFSETS_M = (0.0, -1.0, 1.0)
 SPEED_LIMIT_SHARES = np.array([0.2, 0.4, 0.6, 0.8, 1.0])
 UNKNOWN_SPEED_LIMIT_MPS = 15.0
+IN_EVERY_FRAME = -1  # as bits
+
+
+class Proposals(NamedTuple):
+    """With the forecast that they are judged against. The two versions differ only in which they choose."""
+
+    course: Course
+    plans: np.ndarray  # [15, 51, 3]
+    sightings: Table
+    tracks: Table
+    red_lanes: list[int]
 
 
 class ClosedPlan(NamedTuple):
@@ -52,26 +64,41 @@ class PDMClosed:
         return plans[:, TICKS_PER_FRAME::TICKS_PER_FRAME][:, : self.poses]
 
 
-def plan_closed(scene: Scene) -> ClosedPlan:
+def plan_closed(scene: Scene, is_extended: bool = False) -> ClosedPlan:
+    return best_of(proposals_for(scene), is_extended)
+
+
+def proposals_for(scene: Scene) -> Proposals:
     if scene.road is None or not len(scene.route):
         raise InputError(f"scene {scene.token} has no map or no route, which PDM-Closed needs. Use another planner.")
     graph, ego = graph_of(scene.road), _scene_row(scene)
     pose = (ego.x, ego.y, scene.ego.heading)
-    route = repaired_route(graph, _logged_route(graph, scene), pose)
+    route = repaired_route(graph, logged_route(graph, scene), pose)
     lanes = centerline_lanes(graph, route, pose)
     centerline = np.concatenate([graph.poses(lane) for lane in lanes])
     course = Course(ego, scene.road, _legs(graph, lanes, centerline), np.array(route, np.int32))
     car = footprint(ego.x, ego.y, ego.cos, ego.sin)
     ego.start_distance = project(course.legs, scene.road.points, car.x, car.y)
 
-    expected = forecast(scene, graph, route, car)
+    red_lanes = graph.lanes_among(route, set(scene.red_lane_ids.tolist()))
+    expected = forecast(scene, graph, red_lanes, car)
     limit = scene.road.areas["speed_limit"][lanes[0]]
     speeds = SPEED_LIMIT_SHARES * (UNKNOWN_SPEED_LIMIT_MPS if math.isnan(limit) else limit)
     proposals = [propose(shifted_path(centerline, left), ego, expected, Driver(), speeds) for left in OFFSETS_M]
     plans = poses_to_local(poses_of(scene.ego), np.concatenate(proposals))
-
     tracks = index_tracks(ego, expected.sightings, 0, len(expected.sightings))
-    scores = _scores_among(score_in(course, expected.sightings, tracks, plans[:, : HORIZON_TICKS + 1], HOLD_TICKS))
+    return Proposals(course, plans, expected.sightings, tracks, red_lanes)
+
+
+def best_of(proposals: Proposals, is_extended: bool) -> ClosedPlan:
+    course, plans, sightings, tracks, red_lanes = proposals
+    extension = None
+    if is_extended:
+        # Even a red lane that holds the car counts here, and then every proposal scores 0.
+        red = index_red_lanes(course.scene, course.road, dict.fromkeys(red_lanes, IN_EVERY_FRAME))
+        extension = extension_of(np.zeros(0, PAST), red)
+    out = score_in(course, sightings, tracks, plans[:, : HORIZON_TICKS + 1], extension, HOLD_TICKS)
+    scores = _scores_among(out, is_extended)
     return ClosedPlan(course, plans[scores.argmax()], scores)
 
 
@@ -84,7 +111,7 @@ def _scene_row(scene: Scene) -> Row:
     return row
 
 
-def _logged_route(graph: LaneGraph, scene: Scene) -> list[int]:
+def logged_route(graph: LaneGraph, scene: Scene) -> list[int]:
     ids = scene.route.tolist()
     if unknown := [each for each in ids if each not in graph.roadblock_rows]:
         problem = f"has roadblocks that its map lacks ({some_of(unknown)})"
@@ -108,11 +135,12 @@ def _legs(graph: LaneGraph, lanes: list[int], centerline: np.ndarray) -> Table:
     )
 
 
-def _scores_among(out: np.ndarray) -> np.ndarray:
-    """Proposals are measured against the one that gets furthest."""
-    gates = out[Column.NO_AT_FAULT_COLLISIONS] * out[Column.DRIVABLE_AREA_COMPLIANCE]
-    furthest = (gates * out[Column.PROGRESS_M]).max()
-    progress = [
-        ego_progress(*pair, furthest) for pair in zip(out[Column.PROGRESS_M].tolist(), gates.tolist(), strict=True)
-    ]
-    return total_score(gates, np.array(progress), out[Column.TIME_TO_COLLISION_WITHIN_BOUND], out[Column.COMFORT])
+def _scores_among(out: np.ndarray, is_extended: bool) -> np.ndarray:
+    """Proposals are measured against the one that gets furthest. v2 has no history here, and lets comfort pass."""
+    metres, gates = out[Column.PROGRESS_M], gate_of(out, is_extended)
+    furthest = (gates * metres).max()
+    pairs = zip(metres.tolist(), gates.tolist(), strict=True)
+    out[Column.EGO_PROGRESS] = [ego_progress(*pair, furthest, is_extended) for pair in pairs]
+    if is_extended:
+        out[Column.HISTORY_COMFORT] = 1
+    return total_of(out, is_extended)
