@@ -10,6 +10,7 @@ _HOMES = {
     "PDMScorer": "pdms.scorer",
     "PDMResult": "pdms.scorer",
     "EPDMResult": "pdms.scorer",
+    "Labels": "labels",
     "behavior_permutation_test": "bpt",
     "average_displacement_error": "displacement",
     "final_displacement_error": "displacement",

@@ -122,7 +122,9 @@ def _read_devkit_file(path: Path) -> Run:
         raise InputError(f"{path}: has no valid scene. See the devkit's log for why they failed.")
     devkit_mean, notes = float(scores[valid, -1].mean()), []
     if metric == V2:
-        notes.append(f"the devkit's file records no version, and is taken as {V2}; earlier releases of v2 score otherwise")
+        notes.append(
+            f"the devkit's file records no version, and is taken as {V2}; earlier releases of v2 score otherwise"
+        )
     if not valid.all():
         notes.append(
             f"{(~valid).sum()} of {len(valid)} rows are invalid. They score 0 here, which makes the file's mean "

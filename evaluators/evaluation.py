@@ -8,9 +8,9 @@ import numpy as np
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
 from drivegen.evaluators.pdms.scorer import are_valid
-from drivegen.evaluators.versions import TWO_FRAME, V1, V2, Version
 from drivegen.evaluators.plans import Plans
 from drivegen.evaluators.results import Results, known_mean
+from drivegen.evaluators.versions import TWO_FRAME, V1, V2, Version
 
 
 class Evaluation(NamedTuple):

@@ -1,5 +1,6 @@
 """Runs a planner over datasets and measures its plans. `drivegen evaluate` and validation share it."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 from lightning import LightningModule
@@ -10,7 +11,7 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.scene.planner import Planner
 from drivegen.evaluators.evaluation import Evaluation
 from drivegen.evaluators.measuring import NO_SAMPLING, Sampling, measure, whole_run
-from drivegen.evaluators.metrics import Metric
+from drivegen.evaluators.metrics import PDMS, Metric
 
 
 class Evaluator(LightningModule):
@@ -27,6 +28,10 @@ class Evaluator(LightningModule):
         self.planner, self.datasets, self.metrics, self.sampling = planner, datasets, metrics, sampling
         self.evaluations: list[Evaluation] = []
         self._parts: list[list[Evaluation]] = []
+        # A dataset that a metric cannot score is refused now, and not after an epoch.
+        for metric, dataset in itertools.product(metrics.values(), datasets):
+            if isinstance(metric, PDMS):
+                metric.scorer_for(dataset)
 
     def on_test_start(self) -> None:
         self._parts = [[] for _ in self.datasets]
@@ -42,5 +47,6 @@ class Evaluator(LightningModule):
             ranks *= distributed.get_world_size()
             distributed.all_gather_object(ranks, self._parts)
         self.evaluations = [
-            whole_run([part for parts in shares for part in parts], self.metrics.values()) for shares in zip(*ranks, strict=True)
+            whole_run([part for parts in shares for part in parts], self.metrics.values())
+            for shares in zip(*ranks, strict=True)
         ]

@@ -20,8 +20,8 @@ from drivegen.datamodules.scene.log import FRAME_S
 from drivegen.evaluators.bpt import SIGNIFICANCE, behavior_permutation_test
 from drivegen.evaluators.displacement import average_displacement_error, final_displacement_error
 from drivegen.evaluators.pdms.scorer import PDMScorer, device_for
-from drivegen.evaluators.versions import V1, V2, version_named
 from drivegen.evaluators.plans import load_samples
+from drivegen.evaluators.versions import V1, V2, version_named
 
 type PlanSets = Float[Tensor, "B K P 3"]
 
@@ -45,7 +45,7 @@ class PDMS:
 
     def __call__(self, planned: Planned, batch: Batch, dataset: Dataset) -> dict[str, Tensor]:
         plans, columns = planned.plans, self.version.columns
-        scorer = self._scorer(dataset, device_for(plans))
+        scorer = self.scorer_for(dataset, device_for(plans))
         values = plans.new_full((len(columns), *plans.shape[:2]), torch.nan, dtype=torch.float64)
         if rows := np.flatnonzero(scorer.can_score(batch.tokens)).tolist():
             values[:, rows] = torch.stack(scorer(plans[rows], [batch.tokens[row] for row in rows])[: len(columns)])
@@ -55,12 +55,12 @@ class PDMS:
         """The values that change once all batches are in: in v2, those that need the frame before."""
         if self.version != V2:
             return {}
-        scorer, values = self._scorer(dataset, "cpu"), np.full((len(V2.columns), *plans.shape[:2]), np.nan)
+        scorer, values = self.scorer_for(dataset), np.full((len(V2.columns), *plans.shape[:2]), np.nan)
         rows = np.flatnonzero(scorer.can_score(tokens))
         values[:, rows] = scorer.score_run(plans[rows], [tokens[row] for row in rows])[: len(values)]
         return dict(zip(V2.columns, values, strict=True))
 
-    def _scorer(self, dataset: Dataset, device: str) -> PDMScorer:
+    def scorer_for(self, dataset: Dataset, device: str = "cpu") -> PDMScorer:
         if (key := (dataset.folder, device)) not in self._scorers:
             self._scorers[key] = PDMScorer(dataset, device, self.threads, self.version.name)
         return self._scorers[key]

@@ -102,7 +102,9 @@ def _read_submission(path: Path) -> tuple[list[Plans], list[str]]:
         plans = [Plans([str(token) for token in run], _stacked(run)) for run in runs]
         spans = [len(each.poses) * each.trajectory_sampling.interval_length for run in runs for each in run.values()]
     short = sum(round(span / TICK_S, 3) < HORIZON_TICKS for span in spans)
-    return plans, [f"{short} trajectories end before 4 s, and stand still from there, as in the devkit"] if short else []
+    return plans, [
+        f"{short} trajectories end before 4 s, and stand still from there, as in the devkit"
+    ] if short else []
 
 
 def _stacked(run: dict[str, Any]) -> np.ndarray:

@@ -16,11 +16,11 @@ from rich.table import Column, Table
 
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, some_of
-from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.pdms.scenes import UNSCORABLE
-from drivegen.evaluators.versions import TWO_FRAME, V1, Version
+from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.plans import Plans
 from drivegen.evaluators.statistics import intervals_where_known
+from drivegen.evaluators.versions import TWO_FRAME, V1, Version
 
 SUMMARY = "summary.json"
 FORMAT = "drivegen-results"
@@ -145,7 +145,9 @@ def scorable_tokens(scorer: PDMScorer, subset: bool, wanted: Sequence[str] = ())
     return tokens[can_score].tolist()
 
 
-def score_runs(scorer: PDMScorer, runs: Sequence[Plans], subset: bool, origin: Path, notes: Sequence[str] = ()) -> Results:
+def score_runs(
+    scorer: PDMScorer, runs: Sequence[Plans], subset: bool, origin: Path, notes: Sequence[str] = ()
+) -> Results:
     """Score each run of the file `origin` on the dataset's scenes, or with `subset` on those that every run covers."""
     dataset = scorer.dataset
     rows = [{token: row for row, token in enumerate(run.tokens)} for run in runs]
@@ -162,7 +164,10 @@ def score_runs(scorer: PDMScorer, runs: Sequence[Plans], subset: bool, origin: P
             f"{origin}: plans are missing for {len(missing)} of {len(tokens)} scenes ({some_of(missing)}). "
             "Add them, or pass subset=true to score only the rest."
         )
-    results = [scorer.score_run(run.poses[[row[token] for token in tokens]], tokens) for run, row in zip(runs, rows, strict=True)]
+    results = [
+        scorer.score_run(run.poses[[row[token] for token in tokens]], tokens)
+        for run, row in zip(runs, rows, strict=True)
+    ]
     unused = len(set().union(*rows).difference(dataset.tokens))
     return Results(
         dataset,

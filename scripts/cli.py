@@ -11,6 +11,8 @@ COMMANDS = {
     "probe": "Measure whether generated town video obeys its conditions.",
     "score": "Score a file of plans, or a NAVSIM submission.",
     "evaluate": "Run a planner on a dataset and score it.",
+    "label": "Score a vocabulary of plans on every scene, for planners that learn from the score.",
+    "filter": "Keep the scenes that are hard for constant velocity and that the human drove well.",
     "compare": "Compare results, ours or the devkit's.",
 }
 USAGE = """usage: drivegen COMMAND [key=value ...]

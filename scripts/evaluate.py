@@ -15,9 +15,8 @@ from drivegen.datamodules.folders import output_folder
 from drivegen.datamodules.progress import with_progress
 from drivegen.evaluators.evaluation import Evaluation
 from drivegen.evaluators.measuring import Sampling, measure, sensors_of, whole_run
-from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.pdms.scenes import UNSCORABLE
-from drivegen.scripts.score import metric_of
+from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.plans import MAX_SEEDS, Plans, save_plans
 from drivegen.evaluators.results import SUMMARY, describe, scorable_tokens
 from drivegen.evaluators.submission import save_submission, team_fields
@@ -26,6 +25,7 @@ from drivegen.scripts.application import build, path_of, settings_of
 from drivegen.scripts.loggers import log_evaluations, name_run, open_logger
 from drivegen.scripts.planners import find_own_code, make_planner
 from drivegen.scripts.ranks import is_first_rank, make_trainer, on_ranks, rank
+from drivegen.scripts.score import metric_of
 
 # Pictures go through a CPU's cache best a few at a time; without pictures, a batch's overhead is all there is.
 SCENES_A_CORE, BATCH_SIZE = 4, 64

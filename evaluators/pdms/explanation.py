@@ -12,8 +12,8 @@ from drivegen.datamodules.scene.poses import origin_of, poses_of
 from drivegen.datamodules.scene.road_grid import CELL_M, locate
 from drivegen.datamodules.scene.road_map import LAST_DRIVABLE_KIND, NO_ROW, RoadMap
 from drivegen.datamodules.scene.vehicle import TICK_S, footprint
-from drivegen.evaluators.pdms.totals import Column
 from drivegen.evaluators.pdms.situation import NEVER
+from drivegen.evaluators.pdms.totals import Column
 
 _SEARCH_M = tuple(cells * CELL_M for cells in range(-2, 3))
 

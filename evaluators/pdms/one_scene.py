@@ -11,8 +11,8 @@ from drivegen.datamodules.tables import Row, Table, starts_type, table
 from drivegen.evaluators.pdms.cpu import score_on_cpu
 from drivegen.evaluators.pdms.filters import filters_for
 from drivegen.evaluators.pdms.score import Batch
-from drivegen.evaluators.pdms.totals import SCORE_ROWS
 from drivegen.evaluators.pdms.situation import EXTRA, HORIZON_TICKS, SCENE, Extension, References, World
+from drivegen.evaluators.pdms.totals import SCORE_ROWS
 
 _PLACES = np.zeros(1, PLACE)
 _STARTS = {kind: np.zeros(1, starts_type(kind)) for kind in (RoadMap, Log, References, Extension)}
@@ -51,7 +51,15 @@ def score_in(
     scene.stop_track, scene.stop_leg, scene.stop_roadblock = len(tracks), len(course.legs), len(course.route)
     references = References(scenes, tracks, course.legs, course.route)
     world = World(
-        _PLACES, course.road, _STARTS[RoadMap], sightings, _STARTS[Log], references, _STARTS[References], extension or Extension(), _STARTS[Extension]
+        _PLACES,
+        course.road,
+        _STARTS[RoadMap],
+        sightings,
+        _STARTS[Log],
+        references,
+        _STARTS[References],
+        extension or Extension(),
+        _STARTS[Extension],
     )
     out = np.zeros((SCORE_ROWS, len(plans)))
     batch = Batch(np.zeros(1, np.int64), np.ascontiguousarray(plans), out, np.zeros((0, 0, 3)))

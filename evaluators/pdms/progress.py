@@ -2,7 +2,6 @@
 
 from numba.extending import register_jitable
 
-from drivegen.datamodules.scene.geometry import from_local
 from drivegen.datamodules.scene.polyline import distance_along
 from drivegen.datamodules.tables import Row
 from drivegen.evaluators.pdms.situation import Situation, ego_center

@@ -15,12 +15,12 @@ from drivegen.evaluators.pdms.contacts import LONGEST_PROJECTION_TICKS, bound_eg
 from drivegen.evaluators.pdms.drivable_area import first_road_exit
 from drivegen.evaluators.pdms.driving_direction import driving_direction_compliance
 from drivegen.evaluators.pdms.filters import Filters
+from drivegen.evaluators.pdms.history_comfort import is_comfortable_since
+from drivegen.evaluators.pdms.lane_keeping import keeps_lane
 from drivegen.evaluators.pdms.progress import ego_progress, progress_metres
 from drivegen.evaluators.pdms.rollout import roll_out
 from drivegen.evaluators.pdms.situation import NEVER, Situation, World
 from drivegen.evaluators.pdms.time_to_collision import is_too_close
-from drivegen.evaluators.pdms.history_comfort import is_comfortable_since
-from drivegen.evaluators.pdms.lane_keeping import keeps_lane
 from drivegen.evaluators.pdms.totals import SCORE_ROWS, Column, gate_of, total_of
 from drivegen.evaluators.pdms.traffic_lights import runs_red_light
 

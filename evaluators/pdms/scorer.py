@@ -20,12 +20,12 @@ from drivegen.datamodules.errors import InputError
 from drivegen.evaluators.pdms.cpu import score_on_cpu
 from drivegen.evaluators.pdms.explanation import Explanation, explain
 from drivegen.evaluators.pdms.filters import filters_for
-from drivegen.evaluators.pdms.score import MAX_PLAN_VALUE, Batch, State
 from drivegen.evaluators.pdms.scenes import Scenes
+from drivegen.evaluators.pdms.score import MAX_PLAN_VALUE, Batch, State
+from drivegen.evaluators.pdms.situation import HORIZON_TICKS
 from drivegen.evaluators.pdms.totals import SCORE_ROWS, Column, total_with_two_frames
 from drivegen.evaluators.pdms.two_frame_comfort import two_frame_comfort
 from drivegen.evaluators.versions import TWO_FRAME, V1, V2, Version, version_named
-from drivegen.evaluators.pdms.situation import HORIZON_TICKS
 
 if TYPE_CHECKING:
     from drivegen.evaluators.pdms.cuda import CudaLauncher

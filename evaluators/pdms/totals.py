@@ -57,7 +57,9 @@ def total_of(out: Any, is_extended: bool) -> Any:
         + COMFORT_WEIGHT * out[Column.COMFORT.value]
     )
     if is_extended:
-        return gate_of(out, is_extended) * (weighted + LANE_KEEPING_WEIGHT * out[Column.LANE_KEEPING.value]) / V2_WEIGHTS
+        return (
+            gate_of(out, is_extended) * (weighted + LANE_KEEPING_WEIGHT * out[Column.LANE_KEEPING.value]) / V2_WEIGHTS
+        )
     return gate_of(out, is_extended) * weighted / V1_WEIGHTS
 
 

@@ -5,6 +5,7 @@ import json
 import pickle
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +71,8 @@ def test_missing_plans_need_subset_and_nan_stays_in_the_mean(drivegen, refusal, 
     assert rows("result/scores.csv")[recorded["tokens"][0]]["valid"] == "False"
 
 
-def test_a_submission_at_another_rate(drivegen, street, monkeypatch):
+@pytest.mark.parametrize("count", [16, 8])
+def test_a_submission_at_another_rate_or_of_under_4_s(drivegen, street, monkeypatch, count):
     from drivegen.evaluators.plans import SAMPLING, TRAJECTORY
 
     def made_by_the_devkit(dotted, **fields):
@@ -83,13 +85,25 @@ def test_a_submission_at_another_rate(drivegen, street, monkeypatch):
         vars(value).update(fields)
         return value
 
-    poses = np.arange(1, 17)[:, None] * [2.5, 0, 0]
+    poses = np.arange(1, count + 1)[:, None] * [2.5, 0, 0]
     plan = made_by_the_devkit(
         TRAJECTORY, poses=poses, trajectory_sampling=made_by_the_devkit(SAMPLING, interval_length=0.25)
     )
     Path("submission.pkl").write_bytes(pickle.dumps({"predictions": [{"s": plan}]}))
-    drivegen(*street, "plans=submission.pkl")
-    assert summary("result")["score"] == pytest.approx(1)
+    assert ("1 trajectories end before 4 s" in drivegen(*street, "plans=submission.pkl")) == (count == 8)
+    assert (summary("result")["score"] == pytest.approx(1)) == (count == 16)
+
+
+@dataclass(frozen=True)
+class Runaway:
+    def plan(self, observation):
+        return np.full((1, 8, 3), 1e7)
+
+
+def test_a_value_beyond_the_limit_is_invalid_and_is_not_called_nan(drivegen, street):
+    printed = drivegen("evaluate", "data=street", f"+model._target_={__name__}.Runaway", "out=result")
+    assert "1 invalid plans (NaN, or a value beyond 1e6)" in printed
+    assert rows("result/scores.csv")["s"]["valid"] == "False"
 
 
 def test_a_result_is_never_overwritten(drivegen, refusal, street):
@@ -146,6 +160,7 @@ def test_cut_and_foreign_files(refusal, street, name):
         (["score", "--plans"], "no option --plans"),
         (["score", "plans"], "key=value"),
         (["score", "data=nowhere", "plans=plans.npz"], "not a dataset"),
+        (["score", "data=street", "plans=nowhere.npz"], "nowhere.npz: there is no such file"),
         (["score", "data=street", "plans=plans.npz", "device=gpu"], "cpu, cuda"),
         (["score", "data=street", "plans=plans.npz", "device=cuda:99"], "GPUs are visible"),
         (["score", "data=street", "plans=plans.npz", "threads=0"], "whole number"),

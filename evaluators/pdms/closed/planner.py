@@ -24,10 +24,10 @@ from drivegen.evaluators.pdms.closed.proposals import propose
 from drivegen.evaluators.pdms.closed.route import centerline_lanes, repaired_route
 from drivegen.evaluators.pdms.one_scene import Course, extension_of, score_in
 from drivegen.evaluators.pdms.progress import ego_progress
-from drivegen.evaluators.pdms.totals import Column, gate_of, total_of
-from drivegen.evaluators.pdms.traffic_lights import index_red_lanes
 from drivegen.evaluators.pdms.situation import HORIZON_TICKS, PAST, SCENE
+from drivegen.evaluators.pdms.totals import Column, gate_of, total_of
 from drivegen.evaluators.pdms.traffic import index_tracks
+from drivegen.evaluators.pdms.traffic_lights import index_red_lanes
 
 # In this order, the first of equal proposals wins.
 OFFSETS_M = (0.0, -1.0, 1.0)

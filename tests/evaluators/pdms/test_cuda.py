@@ -10,7 +10,8 @@ import pytest
 import torch
 
 from drivegen.evaluators import PDMScorer
-from drivegen.evaluators.pdms.score import SCORE_ROWS, Batch
+from drivegen.evaluators.pdms.score import Batch
+from drivegen.evaluators.pdms.totals import SCORE_ROWS
 from tests.support import Other, Street, prepare_from, straight
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -23,14 +24,21 @@ from drivegen.evaluators import PDMScorer
 scorer, job = PDMScorer(sys.argv[1], device="cuda"), np.load(sys.argv[2])
 why = scorer.explain(job["plans"][:4], job["tokens"][:4])
 scores = np.stack(scorer(job["plans"], job["tokens"]))
-np.savez(sys.argv[3], scores=scores, rollout=why.rollout, collision_s=why.collision_s)
+extended = PDMScorer(sys.argv[1], device="cuda", metric="epdms")
+run = np.stack(extended.score_run(job["run_plans"], job["run_tokens"]))
+shared = np.stack(extended.score_vocabulary(job["plans"][0, :3], job["tokens"][:3]))
+np.savez(sys.argv[3], scores=scores, run=run, shared=shared, rollout=why.rollout, collision_s=why.collision_s)
 """
 
 
-def test_the_simulator_agrees_with_the_cpu(openscene, recorded, tmp_path):
+def test_the_simulator_agrees_with_the_cpu(openscene, recorded, shared, tmp_path):
     plans, tokens = recorded["plans"][::9, ::5].copy(), recorded["tokens"][::9]
     plans[0, 0, 3] = np.nan
-    np.savez(tmp_path / "job.npz", plans=plans, tokens=tokens)
+    # For v2, the first scene to fail each of its columns, and the scene before it.
+    answers = np.load(shared / "expected" / "epdms_v2.npz")
+    rows = np.unique((answers["scores"][1:, 1:3] == 0).any(axis=1).argmax(axis=0)[:, None] + [0, 1])
+    run = {"run_plans": recorded["plans"][rows][:, answers["plan_indices"][:3]], "run_tokens": recorded["tokens"][rows]}
+    np.savez(tmp_path / "job.npz", plans=plans, tokens=tokens, **run)
     command = [sys.executable, "-c", SIMULATE, openscene, tmp_path / "job.npz", tmp_path / "out.npz"]
     subprocess.run(command, env=os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}, check=True)
     simulated, scorer = np.load(tmp_path / "out.npz"), PDMScorer(openscene)
@@ -40,6 +48,13 @@ def test_the_simulator_agrees_with_the_cpu(openscene, recorded, tmp_path):
     np.testing.assert_allclose(simulated["rollout"], why.rollout, atol=1e-9, rtol=0)
     np.testing.assert_array_equal(simulated["collision_s"], why.collision_s)
 
+    extended = PDMScorer(openscene, metric="epdms")
+    on_cpu = np.stack(extended.score_run(*run.values()))
+    assert all(np.nanmin(column) < np.nanmax(column) for column in on_cpu[:10])
+    np.testing.assert_allclose(simulated["run"], on_cpu, atol=1e-9, rtol=0)
+    on_cpu = np.stack(extended(np.tile(plans[0, :3], (3, 1, 1, 1)), tokens[:3]))
+    np.testing.assert_allclose(simulated["shared"], on_cpu, atol=1e-9, rtol=0)
+
 
 def test_the_kernel_compiles_for_sm_90(tmp_path):
     from numba import cuda
@@ -47,8 +62,10 @@ def test_the_kernel_compiles_for_sm_90(tmp_path):
     from drivegen.evaluators.pdms.cuda import score_kernel
 
     scorer = PDMScorer(prepare_from(Street(), tmp_path))
-    batch = Batch(np.zeros(1, int), np.zeros((1, 8, 3)), np.zeros((SCORE_ROWS, 1)), np.zeros((0, 41, 3)))
+    batch = Batch(np.zeros(1, int), np.zeros((1, 8, 3)), np.zeros((SCORE_ROWS, 1)), np.zeros((0, 41, 4)))
     types = tuple(score_kernel.typeof_pyval(value) for value in (scorer._world, scorer._filters, batch))
+    # One kernel holds both versions.
+    assert score_kernel.typeof_pyval(PDMScorer(tmp_path, metric="epdms")._world) == types[0]
     with mock.patch(
         "numba.cuda.dispatcher.get_current_device", return_value=SimpleNamespace(compute_capability=(9, 0))
     ):
@@ -64,7 +81,7 @@ def two_gpus(monkeypatch):
 
     driver = mock.MagicMock()
     driver.gpus.__len__.return_value = 2
-    driver.to_device.side_effect = lambda array: mock.MagicMock(**{"__len__.return_value": len(array)})
+    driver.to_device.side_effect = lambda array: mock.MagicMock(shape=array.shape)
     monkeypatch.setattr(launcher, "cuda", driver)
     monkeypatch.setattr(launcher.score_kernel, "call", driver.launch)
     return driver
@@ -92,10 +109,11 @@ def test_the_world_has_arrived_before_a_launch_and_a_small_grid_is_quiet(two_gpu
 
 
 @needs_gpu
-def test_a_gpu_agrees_with_the_cpu_in_the_callers_stream(tmp_path):
+@pytest.mark.parametrize("metric", ["pdms", "epdms"])
+def test_a_gpu_agrees_with_the_cpu_in_the_callers_stream(tmp_path, metric):
     data = prepare_from(Street([Other(30), Other(-15, speed=20), Other(0, 3.6, speed=10)]), tmp_path)
     plans = np.array([[straight(speed, left) for speed in np.linspace(0, 15, 40) for left in np.linspace(-3, 6, 40)]])
-    on_cpu, scorer = np.stack(PDMScorer(data)(plans, ["s"])), PDMScorer(data, device="cuda")
+    on_cpu, scorer = np.stack(PDMScorer(data, metric=metric)(plans, ["s"])), PDMScorer(data, "cuda", metric=metric)
     np.testing.assert_allclose(np.stack(scorer(plans, ["s"])), on_cpu, atol=1e-9)
     with torch.cuda.stream(torch.cuda.Stream()):
         # In any other stream, the kernel would read the plans before they are written.
