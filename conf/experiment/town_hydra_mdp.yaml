@@ -7,6 +7,6 @@ defaults:
 datamodule:
   batch_size: 32
 trainer:
-  max_epochs: 10
+  max_epochs: 6
   precision: bf16-mixed
   gradient_clip_val: 10

@@ -22,26 +22,27 @@ from drivegen.scripts.benchmarks.timing import (
 
 COPIES = 37  # of 332 scenes: a little over navtest's 12,146
 PEER_SCENE_STEP = 5
+PEER_FIGURES = {
+    "batched_us": ("batched_s", 1e6),
+    "single_us": ("single_s", 1e6),
+    "cache_ms": ("cache_s", 1e3),
+    "cache_kb": ("cache_bytes", 1e-3),
+}
 
 
-def time_devkit(options: argparse.Namespace, tokens: np.ndarray, plans: np.ndarray, folder: Path) -> dict[str, float]:
+def time_devkit(
+    options: argparse.Namespace, tokens: np.ndarray, plans: np.ndarray, folder: Path, script: str = "devkit_peer.py"
+) -> dict[str, float]:
     if options.devkit_python is None:
         return {}
     maps = shutil.copytree(options.data / "openscene/maps", folder / "maps", copy_function=shutil.copyfile)
     maps.chmod(0o755)
     np.savez(folder / "peer_plans.npz", tokens=tokens, plans=plans)
     with on_cores(1):
-        run_devkit(
-            options, "devkit_peer.py", maps, options.data / "openscene", folder / "peer_plans.npz", folder / "peer.npz"
-        )
+        run_devkit(options, script, maps, options.data / "openscene", folder / "peer_plans.npz", folder / "peer.npz")
     timings = np.load(folder / "peer.npz")
     # Medians, so that loading maps and warming up are not held against it.
-    return {
-        "batched_us": np.median(timings["batched_s"]) * 1e6,
-        "single_us": np.median(timings["single_s"]) * 1e6,
-        "cache_ms": np.median(timings["cache_s"]) * 1e3,
-        "cache_kb": np.median(timings["cache_bytes"]) / 1e3,
-    }
+    return {name: np.median(timings[key]) * scale for name, (key, scale) in PEER_FIGURES.items() if key in timings}
 
 
 def copy_logs(root: Path, copy: Path) -> None:

@@ -13,10 +13,10 @@ from pathlib import Path
 COMMAND = Path(sys.executable).with_name("drivegen")
 
 
-def parser_with_peer(description: str | None) -> argparse.ArgumentParser:
+def parser_with_peer(description: str | None, version: str = "v1.1") -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the test data folder")
-    parser.add_argument("--devkit-python", type=Path, help="the Python of an environment that runs NAVSIM v1.1")
+    parser.add_argument("--devkit-python", type=Path, help=f"the Python of an environment that runs NAVSIM {version}")
     parser.add_argument("--devkit-path", default="", help="its PYTHONPATH, if navsim and nuplan are not installed")
     parser.add_argument("--device", default="cpu")
     return parser

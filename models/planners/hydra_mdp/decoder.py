@@ -8,7 +8,6 @@ import math
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn import functional
 
 # A pose is also given as waves of these lengths, so that plans half a lane apart look different from the first step.
 WAVELENGTHS_M = (4.0, 16.0, 64.0)
@@ -52,9 +51,9 @@ class Layer(nn.Module):
     def forward(self, queries: Float[Tensor, "B K C"], memory: Float[Tensor, "B T C"]) -> Float[Tensor, "B K C"]:
         query = self.query(self.attention_norm(queries)).unflatten(-1, (self.heads, -1)).transpose(1, 2)
         key, value = self.key_value(memory).unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        queries = queries + self.out(
-            functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-        )
+        # With many plans and few tokens, this order trains several times as fast on a CPU as torch's fused attention.
+        shares = (key / math.sqrt(key.shape[-1]) @ query.mT).softmax(dim=-2)
+        queries = queries + self.out((shares.mT @ value).transpose(1, 2).flatten(2))
         return queries + self.mlp(self.mlp_norm(queries))
 
 
