@@ -17,7 +17,7 @@ DISTANCES_AT_ONCE = 1 << 22
 def load_vocabulary(path: Path) -> np.ndarray:
     with reading(path, "a vocabulary", "Give an .npy file of plans, such as [8192, 40, 3] at 10 Hz."):
         # Mapped, so that a file of any size is refused at once.
-        plans = np.lib.format.open_memmap(path, "r")
+        plans: np.ndarray = np.lib.format.open_memmap(path, "r")
         if plans.dtype.kind not in "fiu":
             raise ValueError("it does not hold numbers")
     try:

@@ -6,7 +6,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -128,7 +128,7 @@ class PDMScorer:
     def _numbers(self, tokens: Any) -> np.ndarray:
         if not isinstance(tokens, Iterable):
             raise InputError(f"tokens is {tokens!r}. Give a list with one token a scene.")
-        return self.dataset.numbers_of(list(tokens) if isinstance(tokens, Iterator) else tokens)
+        return self.dataset.numbers_of(tokens if isinstance(tokens, str | np.ndarray) else list(tokens))
 
     def _run(self, plans: Array, numbers: np.ndarray, with_details: bool) -> tuple[Array, Array]:
         """The output's rows and the rollouts, shaped and placed like `plans`."""

@@ -22,9 +22,9 @@ def time_scorer(options: argparse.Namespace, data: Path, folder: Path) -> None:
     peer = time_devkit(options, tokens, plans, folder, "epdms_peer.py")
     scorer = PDMScorer(data, threads=1, metric="epdms")
     for name, score, batch, peer_us in [
-        ("EPDMS, the peer's scenes x 64 plans, one core", scorer, plans, peer.get("batched_us")),
+        ("EPDMS, the peer's scenes x 64 plans, one core", scorer.__call__, plans, peer.get("batched_us")),
         ("EPDMS, the same as 64 runs, with two-frame comfort", scorer.score_run, plans, peer.get("batched_us")),
-        ("EPDMS, the peer's scenes x 1 plan, one core", scorer, plans[:, :1], peer.get("single_us")),
+        ("EPDMS, the peer's scenes x 1 plan, one core", scorer.__call__, plans[:, :1], peer.get("single_us")),
     ]:
         elapsed = median_seconds(partial(score, batch, tokens), repeats=15)
         report(name, elapsed / np.prod(batch.shape[:2]) * 1e6, "us/plan", peer_us)

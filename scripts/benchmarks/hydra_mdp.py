@@ -43,7 +43,7 @@ def main() -> None:
                 started = time.perf_counter()
                 optimizer.zero_grad()
                 with torch.autocast("cpu", torch.bfloat16):
-                    loss = sum(model.losses(batch).values())
+                    loss = torch.stack(list(model.losses(batch).values())).sum()
                 loss.backward()
                 optimizer.step()
                 times[name].append(time.perf_counter() - started)

@@ -143,6 +143,16 @@ def test_refusals(refusal, town):
     assert "model.teacher is 'v2'" in refusal(*TRAIN, f"data={town}", "model.teacher=v2", "out=c")
 
 
+def test_a_resumed_run_refuses_labels_that_were_made_anew_of_other_plans():
+    model, saved = tiny(labels="labels"), tiny().state_dict()
+    model.load_state_dict(saved)
+    model.on_train_start()
+    model.set_vocabulary(VOCABULARY[::-1].copy(), "labels")
+    model.load_state_dict(saved)
+    with pytest.raises(InputError, match="another vocabulary"):
+        model.on_train_start()
+
+
 def test_it_cannot_plan_before_it_has_a_vocabulary(batch):
     model = tiny().eval()
     model.vocabulary.zero_()

@@ -18,10 +18,10 @@ from drivegen.datamodules.errors import InputError, check_number
 from drivegen.datamodules.scene.log import FUTURE_FRAMES, TICKS_PER_FRAME
 from drivegen.datamodules.scene.planner import Observation
 from drivegen.datamodules.seeds import scene_random
+from drivegen.models.cpu.layers import on_each_core
 from drivegen.models.learning import require
 from drivegen.models.planners.hydra_mdp.decoder import VocabularyDecoder
 from drivegen.models.planners.learned import ego_status, status_width
-from drivegen.models.planners.transfuser.network import Outputs
 from drivegen.models.planners.transfuser.planner import TransFuser
 
 # From the vocabulary and the tokens to each subscore by name, NaN for a scene that cannot be scored.
@@ -71,6 +71,7 @@ class HydraMDP(TransFuser):
         self.teacher: Teacher | None = None
         self.gates, self.terms = SUBSCORES[teacher]
         self.register_buffer("vocabulary", torch.zeros(vocabulary_size, self.poses, 3))
+        self._given = self.vocabulary.clone()
         shape, heads = self.shape, 1 + len(self.gates) + len(self.terms)
         self.decoder = VocabularyDecoder(
             self.poses,
@@ -94,7 +95,14 @@ class HydraMDP(TransFuser):
                 f"{origin}: has {len(plans)} plans of {plans.shape[1]} poses at 2 Hz. "
                 f"Give model.vocabulary_size={len(plans)} model.poses={plans.shape[1]}."
             )
-        self.vocabulary.copy_(torch.tensor(plans[:, : self.poses]))
+        self._given = self.vocabulary.copy_(torch.tensor(plans[:, : self.poses])).clone()
+
+    def on_train_start(self) -> None:
+        """A resumed run has its checkpoint's vocabulary by now, which stored labels must be of."""
+        if self.label_folders and not torch.equal(self.vocabulary, self._given.to(self.vocabulary)):
+            raise InputError(
+                f"{self.label_folders[0]}: labels another vocabulary than this run began with. Give out= a new folder."
+            )
 
     def plan(self, observation: Observation) -> Tensor:
         return self.vocabulary[self.merits(observation).argmax(dim=1)]
@@ -108,7 +116,10 @@ class HydraMDP(TransFuser):
 
     def merits(self, observation: Observation) -> Float[Tensor, "B K"]:
         """The weighted sum of the logarithms of what the heads predict."""
-        logits = self._logits(self.network(*self._inputs(observation), plans_only=True), observation)
+        if not self.has_vocabulary:
+            raise InputError("Hydra-MDP has no vocabulary until it is trained. Give checkpoint=.")
+        inputs = self._inputs(observation)
+        logits = on_each_core(self._logits, *inputs) if self._uses_quick_layers else self._logits(*inputs)
         imitation, gates, terms = logits.split([1, len(self.gates), len(self.terms)], dim=-1)
         merits = imitation[..., 0].log_softmax(dim=1) + self.gate_exponent * functional.logsigmoid(gates).sum(dim=-1)
         if not self.terms:
@@ -120,7 +131,7 @@ class HydraMDP(TransFuser):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         outputs = self(batch)
-        logits = self._logits(outputs, batch)
+        logits = self.decoder(self.vocabulary, outputs.memory, ego_status(batch.ego, self.ego_status))
         losses = self._losses_of(outputs, batch)
         losses["imitation"] = self.imitation_weight * _imitation_loss(logits[..., 0], self.vocabulary, batch.future)
         if self.teacher_name is None:
@@ -132,10 +143,8 @@ class HydraMDP(TransFuser):
             losses[name] = self.subscore_weight * _subscore_loss(logits[..., head], labels[name])
         return losses
 
-    def _logits(self, outputs: Outputs, seen: Observation | Batch) -> Float[Tensor, "B K H"]:
-        if not self.training and not self.has_vocabulary:
-            raise InputError("Hydra-MDP has no vocabulary until it is trained. Give checkpoint=.")
-        return self.decoder(self.vocabulary, outputs.memory, ego_status(seen.ego, self.ego_status))
+    def _logits(self, view: Tensor, lidar: Tensor | None, status: Tensor) -> Float[Tensor, "B K H"]:
+        return self.decoder(self.vocabulary, self.network(view, lidar, status, plans_only=True).memory, status)
 
 
 def _imitation_loss(logits: Float[Tensor, "B K"], vocabulary: Float[Tensor, "K P 3"], future: Future) -> Tensor:
