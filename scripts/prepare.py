@@ -5,13 +5,14 @@ from omegaconf import DictConfig
 from drivegen.datamodules.clips.settings import ClipSettings, LidarSettings, SampleSettings, ViewSettings
 from drivegen.datamodules.preparation import prepare
 from drivegen.datamodules.rendering.footage import Rendered
-from drivegen.evaluators.pdms.reference import pdms_references
-from drivegen.evaluators.pdms.scorer import METRIC
+from drivegen.evaluators.pdms.reference import ANNOTATORS
+from drivegen.evaluators.pdms.scorer import checked_device
 from drivegen.scripts.application import build, path_of, settings_of
 
 
 def run(config: DictConfig) -> None:
     out = path_of(config.out)
+    checked_device(config.device)
     # What shapes the dataset; where it goes and who makes it do not.
     settings = {key: value for key, value in settings_of(config).items() if key not in ("out", "workers", "device")}
     samples = None
@@ -23,7 +24,7 @@ def run(config: DictConfig) -> None:
     source = build(config.source)
     if config.render and source.has_sensor_files:
         source = Rendered(source)
-    manifest = prepare(source, out, {METRIC: pdms_references}, settings, config.workers, samples)
+    manifest = prepare(source, out, ANNOTATORS, settings, config.workers, samples)
     print(f"Prepared {manifest.scenes} scenes of {len(manifest.logs)} logs in {out}")
     for note in manifest.notes:
         print(f"Note: {note}")

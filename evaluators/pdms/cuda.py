@@ -1,5 +1,7 @@
 """Launches the score on a GPU, a thread a plan. This is the only file that imports CUDA."""
 
+import sys
+import warnings
 from typing import Any
 
 import numpy as np
@@ -15,13 +17,20 @@ THREADS_PER_BLOCK = 64
 @cuda.jit
 def score_kernel(world: World, filters: Filters, batch: Batch) -> None:
     index = cuda.grid(1)
-    if index < len(batch.plans):
+    if index < batch.out.shape[1]:
         score_plan(world, filters, batch, index, cuda.local.array(1, WORK)[0])
 
 
 def gpu_count() -> int:
     """Numba takes a GPU for missing if it has no compiler for it, which is what the cuda extra installs."""
     return len(cuda.gpus) if cuda.is_available() else 0
+
+
+def current_gpu() -> int:
+    """The one that torch uses in this thread, or else Numba, or else the first."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        return torch.cuda.current_device()
+    return 0 if (gpu := cuda.gpus.current) is None else gpu.id
 
 
 class CudaLauncher:
@@ -31,6 +40,8 @@ class CudaLauncher:
         self._gpu = cuda.gpus[gpu]
         with self._gpu:
             self._world, self._filters = _uploaded(world), _uploaded(filters)
+            # The copies went through the default stream, for which a caller's stream need not wait.
+            cuda.synchronize()
 
     def score_arrays(self, batch: Batch) -> None:
         """Score NumPy arrays, and copy the results back."""
@@ -48,8 +59,12 @@ class CudaLauncher:
             self._launch(views, cuda.external_stream(stream))
 
     def _launch(self, batch: Batch, stream: Any) -> None:
-        blocks = -(-len(batch.plans) // THREADS_PER_BLOCK)
-        score_kernel[blocks, THREADS_PER_BLOCK, stream](self._world, self._filters, batch)
+        blocks = -(-batch.out.shape[1] // THREADS_PER_BLOCK)
+        with warnings.catch_warnings():
+            # A small batch cannot fill the GPU, and its caller can do nothing about that.
+            warnings.filterwarnings("ignore", ".*Grid size")
+            launch = score_kernel[blocks, THREADS_PER_BLOCK, stream]
+        launch(self._world, self._filters, batch)
 
 
 def _uploaded(value: Any) -> Any:
