@@ -25,7 +25,7 @@ def save_figure(path: Path, filtering: Filtering) -> None:
     scale = LogNorm(1, max(np.histogram2d(left, ahead, edges)[0].max(), 10))
     for axes, name, rows in (before, "before", slice(None)), (after, "after", filtering.is_kept):
         *_, cells = axes.hist2d(left[rows], ahead[rows], edges, norm=scale, cmap="viridis")
-        axes.set(title=f"Human endpoints {name}: {len(left[rows]):,} scenes", xlabel="left (m)", ylabel="ahead (m)")
+        axes.set(title=f"Endpoints {name}: {len(left[rows]):,} scenes", xlabel="left (m)", ylabel="ahead (m)")
         axes.invert_xaxis()
     figure.colorbar(cells, ax=after, label="scenes")
     figure.savefig(path)

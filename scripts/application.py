@@ -36,6 +36,8 @@ PATHS = {
     "baseline",
     "generated",
     "real",
+    "vocabulary",
+    "labels",
 }
 
 

@@ -16,7 +16,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from drivegen.evaluators.evaluation import Evaluation
-from drivegen.evaluators.pdms.scorer import COLUMNS, PDMScorer
+from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.scripts.application import build, path_of
 from drivegen.scripts.ranks import is_first_rank
 
@@ -107,11 +107,13 @@ def _worst_scenes(evaluation: Evaluation) -> Iterator[tuple[np.ndarray, str]]:
     from drivegen.datamodules.rendering.birds_eye import draw_scene
 
     dataset, scores = evaluation.dataset, evaluation.values["score"]
-    scorer, lowest = PDMScorer(dataset), scores.min(axis=1)
+    scorer, lowest = PDMScorer(dataset, metric=evaluation.metric.name), scores.min(axis=1)
     for row in np.argsort(lowest)[: min(WORST_SCENES, np.isfinite(lowest).sum())]:
         token, seed = evaluation.tokens[row], scores[row].argmin()
         plan = evaluation.plans[row, seed]
         hit_track = str(scorer.explain(plan[None], [token]).collision_track[0])
-        faults = [f"{name} {value:.2f}" for name in COLUMNS if (value := evaluation.values[name][row, seed]) < 1]
+        faults = [
+            f"{name} {value:.2f}" for name in scorer.metric.columns if (value := evaluation.values[name][row, seed]) < 1
+        ]
         scene = dataset[dataset.numbers_of([token])[0]]
         yield draw_scene(scene, plan if np.isfinite(plan).all() else None, hit_track), ", ".join([token, *faults])

@@ -16,7 +16,7 @@ CONFIG, FINISHED, LOCK = "config.yaml", "training.json", ".lock"
 FREE_SETTINGS = (
     *("out", "device", "compile", "export", "resume", "threads", "checkpoint_steps", "logger", "datamodule.workers"),
     *("trainer.precision", "trainer.gradient_clip_val", "trainer.log_every_n_steps", "trainer.max_time"),
-    "evaluator.metrics.pdms.threads",
+    *("metric.threads", "evaluator.metrics.pdms.threads"),
 )
 
 

@@ -19,6 +19,7 @@ from drivegen.models.learning import Learner
 from drivegen.scripts.application import build, path_of, settings_of
 from drivegen.scripts.caching import fill_cache
 from drivegen.scripts.callbacks import BEST, LAST, Checkpoints
+from drivegen.scripts.label import teach
 from drivegen.scripts.loggers import is_sweep, name_run, open_logger
 from drivegen.scripts.planners import find_own_code, make_planner
 from drivegen.scripts.ranks import is_first_rank, make_trainer, on_ranks
@@ -51,6 +52,9 @@ def _train(config: DictConfig, out: Path) -> None:
     datamodule = build(config.datamodule, _partial_=True)(
         settings["data"], fields, sensors_of(model) if is_planner else fields, val_data=settings["val_data"]
     )
+    if hasattr(model, "set_vocabulary"):
+        held_out = {token for _, tokens in datamodule.val_sets for token in tokens}
+        teach(model, _training_sets(config), held_out, config.threads)
     checkpoints, loaders = Checkpoints(out, settings, config.checkpoint_steps), datamodule.val_dataloader()
     validation: Validation = LossValidation(loaders, checkpoints)
     if is_planner:
@@ -77,12 +81,16 @@ def _make_model(config: DictConfig, is_new: bool) -> Any:
     return model.train()
 
 
+def _training_sets(config: DictConfig) -> list[Dataset]:
+    return [Dataset(path) for path in (config.data if isinstance(config.data, DictConfig) else [config.data])]
+
+
 def _ready_fields(model: Any, config: DictConfig, is_new: bool) -> tuple[str, ...]:
     """Ready the model and its datasets for each other. Returns the Batch fields that training reads."""
     fields = (*getattr(model, "sensors", ()), *getattr(model, "target_fields", ()))
     if not isinstance(model, Learner):
         return fields
-    training = [Dataset(path) for path in (config.data if isinstance(config.data, DictConfig) else [config.data])]
+    training = _training_sets(config)
     validating = [] if config.val_data is None else [Dataset(config.val_data)]
     for dataset in *training, *validating:
         model.check_dataset(dataset)

@@ -23,6 +23,7 @@ class Detections(NamedTuple):
 
 class Outputs(NamedTuple):
     plans: Float[Tensor, "B P 3"]
+    memory: Float[Tensor, "B tokens width"]  # what the decoder reads
     detections: Detections | None = None
     bev: Float[Tensor, "B 7 ahead across"] | None = None
 
@@ -58,15 +59,17 @@ class Network(nn.Module):
         ]
         if self.view_memory is not None:
             memory.append(to_tokens(self.view_memory(pooled(view, self.shape.view_grid))))
-        answers = self.decoder(self.queries.expand(len(status), -1, -1), torch.cat(memory, dim=1) + self.positions)
+        tokens = torch.cat(memory, dim=1) + self.positions
+        answers = self.decoder(self.queries.expand(len(status), -1, -1), tokens)
         # In bfloat16, poses beyond 32 m would come in steps of 0.25 m.
         with torch.autocast(answers.device.type, enabled=False):
             poses = self.plan_head(answers[:, 0].to(self.queries.dtype)).float().unflatten(-1, (-1, 3))
         plans = torch.cat([poses[..., :2] * self.shape.plan_unit_m, poses[..., 2:].tanh() * math.pi], dim=-1)
         if plans_only:
-            return Outputs(plans)
+            return Outputs(plans, tokens)
         return Outputs(
             plans,
+            tokens,
             None if self.detector is None else self.detector(answers[:, 1:]),
             None if self.segmenter is None else self.segmenter(ground),
         )

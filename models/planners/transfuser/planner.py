@@ -66,7 +66,10 @@ class TransFuser(LearnedPlanner):
         return on_each_core(plans, *inputs) if self._uses_quick_layers else plans(*inputs)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        outputs, targets = self(batch), batch.targets
+        return self._losses_of(self(batch), batch)
+
+    def _losses_of(self, outputs: Outputs, batch: Batch) -> dict[str, Tensor]:
+        targets = batch.targets
         terms = {"plan": self.plan_weight * imitation_loss(outputs.plans, batch.future)}
         if outputs.detections is not None:
             assert targets is not None
