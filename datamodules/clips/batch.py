@@ -27,6 +27,8 @@ class Layout(NamedTuple):
     box_tracks: Int[Tensor, "B T 256"]
     box_valid: Bool[Tensor, "B T 256"]
     annotated: Bool[Tensor, "B T"]  # False where a frame's boxes are unknown, as against there being none
+    lamps: Float[Tensor, "B T 4 7"]  # lit traffic lights, as boxes
+    lamp_kinds: UInt8[Tensor, "B T 4"]  # a Lamp
     road: Float[Tensor, "B 4096 4"]  # each segment's two ends, in the scene's ego frame
     road_kinds: UInt8[Tensor, "B 4096"]
     road_valid: Bool[Tensor, "B 4096"]

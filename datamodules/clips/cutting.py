@@ -9,7 +9,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from drivegen.datamodules.clips.settings import MAX_BOXES, MAX_SEGMENTS, SampleSettings
+from drivegen.datamodules.clips.settings import MAX_BOXES, MAX_LAMPS, MAX_SEGMENTS, SampleSettings
 from drivegen.datamodules.clips.transfuser_inputs import agent_targets, bev_target, lidar_histogram
 from drivegen.datamodules.images import jpeg_bytes, png_bytes
 from drivegen.datamodules.rendering.outlines import index_of, segment_ends
@@ -21,6 +21,7 @@ from drivegen.datamodules.scene.poses import origin_of, poses_of, poses_to_local
 from drivegen.datamodules.scene.road_map import NO_ROW
 from drivegen.datamodules.scene.sun import Sun, local_time
 from drivegen.datamodules.sources.footage import BOX, Footage, Image
+from drivegen.datamodules.tables import Table
 
 type Arrays = dict[str, np.ndarray]
 
@@ -37,7 +38,7 @@ def cut_samples(scenes: Sequence[Scene], footage: Footage, settings: SampleSetti
     picture = lru_cache(2 * settings.clip.frames)(
         lambda frame: _fitted(footage.image(settings.clip.camera, frame, size), *size)
     )
-    boxes_in = lru_cache(2 * settings.clip.frames)(footage.boxes)
+    boxes_in, lamps_in = map(lru_cache(2 * settings.clip.frames), (footage.boxes, footage.lamps))
     for scene, now, sun in zip(scenes, footage.scene_frames.tolist(), footage.suns(), strict=True):
         frames = clip_frames(footage.times_us, now, settings.clip.frames).tolist()
         pictures = [None if frame == NO_ROW else picture(frame) for frame in frames]
@@ -51,9 +52,8 @@ def cut_samples(scenes: Sequence[Scene], footage: Footage, settings: SampleSetti
             **_transfuser_files(scene, footage, now, boxes[-1], settings),
         }
         if scene.road is not None or any(each is not None for each in boxes):
-            files["layout.npz"] = npz_bytes(
-                _boxes(boxes) | _road(scene) | {"ground_z": np.array(footage.ground_z, np.float32)}
-            )
+            lamps = [None if frame == NO_ROW else lamps_in(frame) for frame in frames]
+            files["layout.npz"] = npz_bytes(_layout(boxes, lamps, scene, footage.ground_z))
         yield files
 
 
@@ -70,7 +70,13 @@ def clip_frames(times_us: np.ndarray, now: int, count: int) -> np.ndarray:
 
 
 def unknown_layout(frames: int) -> Arrays:
-    return _boxes([None] * frames) | _road(None) | {"ground_z": np.array(0, np.float32)}
+    return _layout([None] * frames, [None] * frames, None, 0)
+
+
+def _layout(boxes: list[Table | None], lamps: list[Table | None], scene: Scene | None, ground_z: float) -> Arrays:
+    lit = _nearest(lamps, MAX_LAMPS)
+    lights = {"lamps": _geometry(lit), "lamp_kinds": lit["kind"]}
+    return _boxes(boxes) | lights | _road(scene) | {"ground_z": np.array(ground_z, np.float32)}
 
 
 def _fitted(image: Image | None, width: int, height: int) -> Image | None:
@@ -150,15 +156,24 @@ def _video(pictures: list[Image | None], quality: int) -> dict[str, bytes]:
     return files
 
 
-def _boxes(frames: list[np.ndarray | None]) -> Arrays:
-    """As many columns as the fullest frame needs; the loader pads the rest."""
-    counts = np.array([0 if boxes is None else min(len(boxes), MAX_BOXES) for boxes in frames])
-    nearest = np.zeros((len(frames), counts.max()), BOX)
+def _nearest(frames: list[Table | None], columns: int) -> Table:
+    nearest = np.zeros((len(frames), columns), BOX)
     for row, boxes in enumerate(frames):
         if boxes is not None:
-            nearest[row, : counts[row]] = boxes[np.argsort(np.hypot(boxes["x"], boxes["y"]), kind="stable")[:MAX_BOXES]]
+            nearest[row, : len(boxes)] = boxes[np.argsort(np.hypot(boxes["x"], boxes["y"]), kind="stable")[:columns]]
+    return nearest
+
+
+def _geometry(boxes: Table) -> np.ndarray:
+    return np.stack([boxes[name] for name in BOX_COLUMNS], axis=-1).astype(np.float32)
+
+
+def _boxes(frames: list[Table | None]) -> Arrays:
+    """As many columns as the fullest frame needs; the loader pads the rest."""
+    counts = np.array([0 if boxes is None else min(len(boxes), MAX_BOXES) for boxes in frames])
+    nearest = _nearest(frames, counts.max())
     return {
-        "boxes": np.stack([nearest[name] for name in BOX_COLUMNS], axis=-1).astype(np.float32),
+        "boxes": _geometry(nearest),
         "box_kinds": nearest["kind"],
         "box_tracks": nearest["track"],
         "box_valid": np.arange(counts.max()) < counts[:, None],

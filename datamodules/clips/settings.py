@@ -8,6 +8,7 @@ from drivegen.datamodules.sources.stitching import STITCHES
 
 MAX_BOXES = 256
 MAX_SEGMENTS = 4096
+MAX_LAMPS = 4
 MAX_JPEG_ROWS = 65_500
 
 

@@ -13,7 +13,7 @@ from drivegen.datamodules.rendering.casting import SOLID, Rays, Surface, rays_at
 from drivegen.datamodules.rendering.outlines import index_of
 from drivegen.datamodules.rendering.renderer import Renderer, add_rain, sweep
 from drivegen.datamodules.rendering.sky import sky_of
-from drivegen.datamodules.rendering.solids import CAR_COLORS, road_users, scenery, signal_poses, signals
+from drivegen.datamodules.rendering.solids import CAR_COLORS, lit_lamps, road_users, scenery, signal_poses, signals
 from drivegen.datamodules.scene.camera import Camera
 from drivegen.datamodules.scene.log import Log
 from drivegen.datamodules.scene.poses import Poses, poses_from_local
@@ -60,6 +60,10 @@ class RenderedFootage(Footage):
             boxes["z"] = boxes["height"] / 2
         return boxes
 
+    def lamps(self, frame: int) -> Table:
+        assert self.poses is not None
+        return lit_lamps(self._signals_at(frame), self.poses[frame])
+
     def image(self, camera: str, frame: int, least: tuple[int, int] | None = None) -> Image | None:
         width, height = least or (512, 512)
         scale = 2 if height < SUPERSAMPLED_BELOW_ROWS else 1
@@ -100,10 +104,13 @@ class RenderedFootage(Footage):
         if (boxes := self.layout.boxes(frame)) is None or self.poses is None:
             return None
         users = road_users(boxes, self.poses[frame], self._palette)
+        return joined([users, self._scenery, self._signals_at(frame)], SOLID)
+
+    def _signals_at(self, frame: int) -> Table:
         logged = max(int(np.searchsorted(self.log.frames["time_us"], self.times_us[frame], "right")) - 1, 0)
         if logged not in self._signal_states:
             self._signal_states[logged] = self._signals_in(logged)
-        return joined([users, self._scenery, self._signal_states[logged]], SOLID)
+        return self._signal_states[logged]
 
     def _signals_in(self, logged: int) -> Table:
         lanes, poses, obeys = self._signals

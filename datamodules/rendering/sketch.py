@@ -41,6 +41,7 @@ _COLORS = {
     Kind.BICYCLE: (200, 40, 200),
 }
 KIND_COLORS = np.array([_COLORS.get(kind, (250, 150, 20)) for kind in Kind], float)
+LAMP_COLORS = np.array([(0, 0, 0), (255, 0, 0), (0, 255, 90)], float)  # by Lamp
 # Added to a box's colour on its front, back, left, right, top and underside.
 FACE_TINTS = np.array([(0, 110, 0), (60, 0, 0), (-30, -40, -30), (-30, -40, -30), (60, 70, 25), (0, 0, 0)], float)
 
@@ -71,11 +72,11 @@ def sketch_road(
 
 
 def sketch_boxes(
-    camera: Camera, size: tuple[int, ...], boxes: np.ndarray, kinds: np.ndarray, valid: np.ndarray
+    camera: Camera, size: tuple[int, ...], boxes: np.ndarray, colors: np.ndarray, valid: np.ndarray
 ) -> np.ndarray:
-    """[frames, height, width, 3], of `boxes` [frames, n, 7], each in its own frame's ego frame."""
+    """[frames, height, width, 3], of `boxes` [frames, n, 7], each in its own frame's ego frame, and their RGB."""
     rays, (frames, _) = _rays(camera, size), np.nonzero(valid)
-    boxes, colors = boxes[valid].astype(float), KIND_COLORS[kinds[valid]]
+    boxes, colors = boxes[valid].astype(float), colors[valid]
     corners = camera.from_ego(cuboid_corners(boxes))
     is_ahead = corners[..., 2] > 0.05
     # A corner behind the camera is put far out at the side where it lies.

@@ -7,8 +7,9 @@ from drivegen.datamodules.rendering.casting import SOLID, Label, Surface
 from drivegen.datamodules.rendering.outlines import MapIndex, box_corners, segment_ends
 from drivegen.datamodules.scene.log import Kind
 from drivegen.datamodules.scene.map_building import centerline_of
-from drivegen.datamodules.scene.poses import Poses, poses_from_local, poses_of
+from drivegen.datamodules.scene.poses import Poses, poses_from_local, poses_of, poses_to_local
 from drivegen.datamodules.scene.road_map import Area, Mark
+from drivegen.datamodules.sources.footage import BOX, Lamp
 from drivegen.datamodules.tables import Table, joined, row_type, table
 
 SCENERY_RADIUS_M = 110.0
@@ -117,6 +118,17 @@ def signals(poses: Poses, surfaces: np.ndarray) -> Table:
     return joined(
         [heads, solids(beams, 0.15, 7.0, SIGNAL_TOP_M, SIGNAL_TOP_M + 0.2, GREY, Surface.PLAIN, Label.POLE)], SOLID
     )
+
+
+def lit_lamps(signals: Table, ego: Poses) -> Table:
+    """As `Footage.lamps` gives them: a thin plate on the upper or the lower half of each head."""
+    heads = signals[np.isin(signals["surface"], [Surface.RED_LIGHT, Surface.GREEN_LIGHT])]
+    x, y, heading = poses_to_local(ego, poses_of(heads)).T
+    is_red, height = heads["surface"] == Surface.RED_LIGHT, (SIGNAL_TOP_M - SIGNAL_BOTTOM_M) / 2
+    z, kind = SIGNAL_BOTTOM_M + height * (is_red + 0.5), np.where(is_red, Lamp.RED, Lamp.GREEN)
+    sizes = {"length": 0.01, "width": heads["width"], "height": height}
+    lamps = table(BOX, len(heads), x=x, y=y, z=z, heading=heading, kind=kind, **sizes)
+    return lamps[(x > 0) & (x * np.cos(heading) + y * np.sin(heading) > 0)]
 
 
 def scenery(index: MapIndex, path: np.ndarray, random: np.random.Generator) -> Table:

@@ -26,6 +26,14 @@ class Weather(IntEnum):
     RAIN = 2
 
 
+class Lamp(IntEnum):
+    """What a traffic light shows."""
+
+    NONE = 0
+    RED = 1
+    GREEN = 2
+
+
 def weather_named(setting: str, name: object) -> Weather | None:
     if name is not None and str(name).lower() not in ("clear", "rain"):
         raise InputError(f"{setting} is {name!r}. Give clear, rain or null.")
@@ -81,6 +89,10 @@ class Footage:
     def boxes(self, frame: int) -> Table | None:
         """BOX rows; None if the frame is not annotated."""
         return None
+
+    def lamps(self, frame: int) -> Table:
+        """The lit traffic lights that face the car, as BOX rows whose `kind` is a Lamp. Few logs place them."""
+        return np.zeros(0, BOX)
 
     def lidar(self, frame: int) -> np.ndarray | None:
         """Points [n, 3] in the ego frame."""

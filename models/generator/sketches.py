@@ -13,8 +13,9 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn import functional
 
-from drivegen.datamodules.rendering.sketch import BACKDROP, sketch_boxes, sketch_road
+from drivegen.datamodules.rendering.sketch import BACKDROP, KIND_COLORS, LAMP_COLORS, sketch_boxes, sketch_road
 from drivegen.datamodules.scene.camera import Camera
+from drivegen.datamodules.sources.footage import Lamp
 from drivegen.models.generator.conditions import BOXES, EGO, MAP, Given, Setting
 from drivegen.models.generator.frames import PIXELS_PER_LATENT, Latents, Video, grouped, to_video
 
@@ -53,7 +54,9 @@ def draw_sketches(setting: Setting, size: tuple[int, ...]) -> np.ndarray:
     for scene in np.flatnonzero(rig.calibrated):
         camera, valid = Camera(*(each[scene] for each in Camera.of(rig))), layout.road_valid[scene]
         road = layout.road[scene, valid], layout.road_kinds[scene, valid], layout.ground_z[scene]
-        boxes = layout.boxes[scene], layout.box_kinds[scene], layout.box_valid[scene]
+        users = layout.boxes[scene], KIND_COLORS[layout.box_kinds[scene]], layout.box_valid[scene]
+        lamps = layout.lamps[scene], LAMP_COLORS[layout.lamp_kinds[scene]], layout.lamp_kinds[scene] != Lamp.NONE
+        boxes = [np.concatenate(pair, axis=1) for pair in zip(users, lamps, strict=True)]
         drawn[:, scene] = sketch_road(camera, size, rig.poses[scene], *road), sketch_boxes(camera, size, *boxes)
     return drawn
 

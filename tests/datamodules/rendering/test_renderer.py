@@ -5,7 +5,7 @@ from drivegen.datamodules.clips.reading import Samples
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.rendering.casting import Label, Surface, cast_shadows, rays_at
 from drivegen.datamodules.rendering.renderer import sweep
-from drivegen.datamodules.rendering.sketch import BACKDROP, SKY, sketch_boxes, sketch_road
+from drivegen.datamodules.rendering.sketch import BACKDROP, KIND_COLORS, SKY, sketch_boxes, sketch_road
 from drivegen.datamodules.rendering.solids import solids
 from drivegen.datamodules.scene.camera import Camera
 from drivegen.datamodules.scene.log import Kind
@@ -38,7 +38,9 @@ def test_stored_boxes_and_calibration_cover_the_rendered_vehicles(samples):
     for each in samples:
         boxes, kinds = each.layout.boxes, each.layout.box_kinds
         valid = each.layout.box_valid & (kinds == Kind.VEHICLE)
-        drawn.append((sketch_boxes(Camera.of(each.clip), (128, 128), boxes, kinds, valid) != BACKDROP).any(axis=-1))
+        drawn.append(
+            (sketch_boxes(Camera.of(each.clip), (128, 128), boxes, KIND_COLORS[kinds], valid) != BACKDROP).any(axis=-1)
+        )
         rendered.append(each.classes == Label.VEHICLE)
     drawn, rendered = np.array(drawn), np.array(rendered)
     assert rendered.sum() > 10_000
