@@ -5,7 +5,7 @@ import io
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -55,6 +55,20 @@ def read_columns(path: Path, required: Sequence[str], optional: Sequence[str] = 
     rows = dict(_rows(path, lines, start, separator, header))
     places = {name: header.index(_key(name)) for name in names}
     return Columns(path, list(rows), {name: [row[place] for row in rows.values()] for name, place in places.items()})
+
+
+def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]], quote_text: bool = False) -> None:
+    """NaN is an empty cell. A spreadsheet would run text that starts with a sign, so that gets an apostrophe."""
+
+    def written(cell: object) -> object:
+        if isinstance(cell, str):
+            return cell if cell[:1].isalnum() or not cell else f"'{cell}"
+        return None if cell != cell else cell
+
+    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_STRINGS if quote_text else csv.QUOTE_MINIMAL)
+        writer.writerow(header)
+        writer.writerows(map(written, row) for row in rows)
 
 
 def parse_numbers(columns: Columns, name: str, allow_missing: bool = False) -> np.ndarray:

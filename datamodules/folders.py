@@ -4,8 +4,8 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -27,11 +27,7 @@ def output_folder(out: Path, last: str, resume_key: str | None = None) -> Iterat
     work, is_new = out / UNFINISHED, not out.exists()
     _refuse_if_used(out, last)
     work.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(work / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"{out}: another run is writing here. Wait for it, or give out= another folder.") from None
-    with lock:
+    with only_writer(out, work / ".lock"):
         _refuse_if_used(out, last)
         stage = _stage(work, resume_key)
         try:
@@ -48,6 +44,18 @@ def output_folder(out: Path, last: str, resume_key: str | None = None) -> Iterat
             shutil.rmtree(out / path.name, ignore_errors=True)
             path.replace(out / path.name)
         shutil.rmtree(work, ignore_errors=True)
+
+
+def only_writer(out: Path, lock: Path) -> AbstractContextManager[object]:
+    try:
+        return FileLock(lock).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{out}: another run is writing here. Wait for it, or give out= another folder.") from None
+
+
+def is_finished(out: Path, last: str) -> bool:
+    """Whether an `output_folder` came to its end, with or without the file `last`."""
+    return (out / last).exists() or (any(out.glob("[!.]*")) and not (out / UNFINISHED).exists())
 
 
 @contextmanager
@@ -67,8 +75,13 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def stamps(files: Iterable[Path]) -> list[tuple[str, int, int]]:
+    """What tells, without reading them, that files have changed."""
+    return sorted((str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in files)
+
+
 def _refuse_if_used(out: Path, last: str) -> None:
-    if (out / last).exists() or (any(out.glob("[!.]*")) and not (out / UNFINISHED).exists()):
+    if is_finished(out, last):
         raise InputError(f"{out}: already holds files, which are never overwritten. Give out= a new or empty folder.")
 
 

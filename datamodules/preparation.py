@@ -23,7 +23,7 @@ from drivegen.datamodules.clips.shards import FOLDER as SHARDS
 from drivegen.datamodules.clips.shards import ShardIndex, write_shards
 from drivegen.datamodules.dataset import PLACE, index_seal
 from drivegen.datamodules.errors import InputError, some_of
-from drivegen.datamodules.folders import digest, output_folder, whole_file
+from drivegen.datamodules.folders import digest, output_folder, stamps, whole_file
 from drivegen.datamodules.manifest import MANIFEST, Manifest
 from drivegen.datamodules.progress import with_progress
 from drivegen.datamodules.scene.log import MAX_TOKEN_LENGTH, Log, Scene
@@ -97,7 +97,7 @@ class _Job:
             recording.footage.check({self.samples.clip.camera, *cameras}, lidar=self.samples.lidar is not None)
 
     def run(self, number: int, name: str) -> Receipt:
-        key = digest([number, name, _stamps(self.source.files_of(name))])
+        key = digest([number, name, stamps(self.source.files_of(name))])
         path = self._part(key, "receipt")
         if path.exists():
             receipt = Receipt(*json.loads(path.read_bytes()))
@@ -118,7 +118,7 @@ class _Job:
             raise InputError(
                 f"{origin}: has the token {odd[0]}. Use up to {MAX_TOKEN_LENGTH} letters, digits, _ and -."
             )
-        map_key = digest([map_name, _stamps(files[1:])])
+        map_key = digest([map_name, stamps(files[1:])])
         road = self._road_map(map_name, map_key) if map_name else None
         scenes = [Scene(token, road, log, row) for row, token in enumerate(tokens)]
         receipt = receipt._replace(drive=drive, map_name=map_name, map_key=map_key, tokens=tokens, damaged=damaged)
@@ -225,7 +225,3 @@ def _end_with_parent() -> None:
         os._exit(1)
 
     threading.Thread(target=watch, args=[os.getppid()], daemon=True).start()
-
-
-def _stamps(files: Sequence[Path]) -> list[tuple[str, int, int]]:
-    return sorted((str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in files)

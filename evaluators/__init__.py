@@ -12,6 +12,7 @@ _HOMES = {
     "EPDMResult": "pdms.scorer",
     "Labels": "labels",
     "behavior_permutation_test": "bpt",
+    "frechet_distance": "fvd",
     "average_displacement_error": "displacement",
     "final_displacement_error": "displacement",
 }

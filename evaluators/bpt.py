@@ -21,7 +21,7 @@ type PlanSets = Float[Tensor | np.ndarray, "scenes samples steps 2"]
 type Statistic = Callable[[Float[Tensor, "S N N"]], Float[Tensor, "S P"]]
 
 SIGNIFICANCE = 0.05
-MAX_SAMPLES = 256
+MIN_SAMPLES, MAX_SAMPLES = 4, 256
 MAX_PERMUTATIONS = 100_000
 MAX_SEED = 2**64
 # Statistics this close, relative to the scene's largest distance, are equal but for rounding.
@@ -112,7 +112,7 @@ def _splits(real_count: int, count: int, permutations: int, seed: int) -> Bool[T
     if 1 / distinct >= SIGNIFICANCE:
         raise InputError(
             f"Sets of {real_count} and {count - real_count} plans can never give p < {SIGNIFICANCE}. "
-            "Sample at least 4 a set."
+            f"Sample at least {MIN_SAMPLES} a set."
         )
     if permutations < 1 / SIGNIFICANCE:
         raise InputError(

@@ -1,14 +1,14 @@
 """A comparison's folder."""
 
-import csv
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from drivegen.datamodules.csv_files import write_csv
 from drivegen.evaluators.comparison import Comparison, Estimate, Row
 from drivegen.evaluators.comparison_tables import latex, markdown
 
@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 def save_comparison(folder: Path, comparison: Comparison, config: dict[str, Any]) -> None:
     (folder / "table.md").write_text(markdown(comparison), "utf-8")
     (folder / "table.tex").write_text(latex(comparison), "utf-8")
-    _write_csv(
+    write_csv(
         folder / "changes.csv",
         ["name", "token", "drive", "before", "after", "difference", "moved_most"],
         (
@@ -28,6 +28,8 @@ def save_comparison(folder: Path, comparison: Comparison, config: dict[str, Any]
             for row in comparison.rows
             for each in row.changes
         ),
+        # Quotes tell a token such as 7186e23637965344 from a number.
+        quote_text=True,
     )
     summary = {
         "format": FORMAT,
@@ -63,15 +65,3 @@ def _group(row: Row, columns: Sequence[str]) -> dict[str, Any]:
             for run in row.group.runs
         ],
     }
-
-
-def _write_csv(path: Path, header: list[str], rows: Iterable[list[Any]]) -> None:
-    def inert(cell: Any) -> Any:
-        """A spreadsheet would run a name that starts with a sign."""
-        return f"'{cell}" if isinstance(cell, str) and not cell[:1].isalnum() else cell
-
-    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
-        # Quotes tell a token such as 7186e23637965344 from a number.
-        writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_STRINGS)
-        writer.writerow(header)
-        writer.writerows(map(inert, row) for row in rows)

@@ -1,6 +1,5 @@
 """NAVSIM's rule for which scenes are worth a planner's while, and the files that record its verdict."""
 
-import csv
 import json
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 import yaml
 
+from drivegen.datamodules.csv_files import write_csv
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.scene.log import FUTURE_FRAMES, HISTORY_FRAMES
 from drivegen.evaluators.versions import Version
@@ -72,10 +72,9 @@ class Filtering:
         return notes if self.is_kept.any() else [*notes, "no scene is kept, so the filter matches nothing"]
 
     def save(self, folder: Path, config: dict[str, Any]) -> None:
-        with (folder / "scenes.csv").open("w", newline="") as file:
-            columns = [each.tolist() for each in (self.is_kept, self.constant_velocity, self.human, *self.endpoints.T)]
-            header = "token", "kept", "constant_velocity", "human", "endpoint_x", "endpoint_y"
-            csv.writer(file, lineterminator="\n").writerows([header, *zip(self.tokens, *columns, strict=True)])
+        columns = [each.tolist() for each in (self.is_kept, self.constant_velocity, self.human, *self.endpoints.T)]
+        header = "token", "kept", "constant_velocity", "human", "endpoint_x", "endpoint_y"
+        write_csv(folder / "scenes.csv", header, zip(self.tokens, *columns, strict=True))
         summary = {
             "format": FORMAT,
             "format_version": FORMAT_VERSION,

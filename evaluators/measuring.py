@@ -34,7 +34,7 @@ class Sampling:
         if self.samples and not isinstance(planner, SamplingPlanner):
             raise InputError(
                 f"{type(planner).__name__} always gives the same plan, so it has no samples. "
-                "Leave out samples=, or use a planner with a method sample(), such as model=emma."
+                "Give samples=0, or use a planner with a method sample(), such as model=emma."
             )
 
 

@@ -99,9 +99,10 @@ class BPT:
             raise InputError(f"{self.reference}: has no plans for {some_of(missing)}. Give plans of the same scenes.")
         real = torch.tensor(np.array([self._by_token[token] for token in batch.tokens]), device=planned.samples.device)
         real, sampled = _at_2_hz(real)[..., :2], _at_2_hz(planned.samples)[..., :2]
-        p_values = behavior_permutation_test(real, sampled, self.permutations, statistic=self.statistic).p_values
-        p_values = p_values[:, None].expand(planned.plans.shape[:2])
-        return {"bpt_p_value": p_values, "bpt_fail_to_reject": (p_values >= SIGNIFICANCE).double()}
+        result = behavior_permutation_test(real, sampled, self.permutations, statistic=self.statistic)
+        kept = (result.p_values >= SIGNIFICANCE).double()
+        values = {"bpt_p_value": result.p_values, "bpt_fail_to_reject": kept, "bpt_distance": result.statistics}
+        return {name: each[:, None].expand(planned.plans.shape[:2]) for name, each in values.items()}
 
 
 def _at_2_hz(plans: PlanSets) -> PlanSets:

@@ -14,8 +14,9 @@ import numpy as np
 from rich.console import Console
 from rich.table import Column, Table
 
+from drivegen.datamodules.csv_files import write_csv
 from drivegen.datamodules.dataset import Dataset
-from drivegen.datamodules.errors import InputError, some_of
+from drivegen.datamodules.errors import InputError, reading, some_of
 from drivegen.evaluators.pdms.scenes import UNSCORABLE
 from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.plans import Plans
@@ -71,16 +72,9 @@ class Results:
 
     def save(self, folder: Path, config: dict[str, Any]) -> None:
         self._save_scores(folder / "scores.csv", _known_means(self.scores), np.logical_and.reduce(self.valid))
-        with (folder / "drives.csv").open("w", newline="") as file:
-            drives = self.dataset.drives[self.dataset.numbers_of(self.tokens)].tolist()
-            # A spreadsheet would run a name that starts with a sign.
-            names = [name if name[:1].isalnum() else f"'{name}" for name in drives]
-            csv.writer(file, lineterminator="\n").writerows([("token", "drive"), *zip(self.tokens, names, strict=True)])
-        if self.measures:
-            with (folder / "measures.csv").open("w", newline="") as file:
-                columns = [values.mean(axis=0).tolist() for values in self.measures.values()]
-                rows = [("token", *self.measures), *zip(self.tokens, *columns, strict=True)]
-                csv.writer(file, lineterminator="\n").writerows(rows)
+        drives = self.dataset.drives[self.dataset.numbers_of(self.tokens)].tolist()
+        write_csv(folder / "drives.csv", ("token", "drive"), zip(self.tokens, drives, strict=True))
+        save_measures(folder, self.tokens, self.measures)
         if len(self.scores) > 1:
             for seed, (scores, valid) in enumerate(zip(self.scores, self.valid, strict=True)):
                 self._save_scores(folder / f"scores_seed{seed}.csv", scores, valid)
@@ -110,11 +104,26 @@ class Results:
             console.print(f"Note: {note}", soft_wrap=True)
 
     def _save_scores(self, path: Path, scores: np.ndarray, valid: np.ndarray) -> None:
-        with path.open("w", newline="") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(["token", "valid", *self.metric.columns])
-            cells = np.where(np.isnan(scores), "", scores.astype(object))
-            writer.writerows(zip(self.tokens, valid.tolist(), *cells.T.tolist(), strict=True))
+        rows = zip(self.tokens, valid.tolist(), *scores.T.tolist(), strict=True)
+        write_csv(path, ("token", "valid", *self.metric.columns), rows)
+
+
+def save_measures(folder: Path, tokens: Sequence[str], measures: Mapping[str, np.ndarray]) -> None:
+    """Each is [seeds, scenes]."""
+    if measures:
+        columns = [values.mean(axis=0).tolist() for values in measures.values()]
+        write_csv(folder / "measures.csv", ("token", *measures), zip(tokens, *columns, strict=True))
+
+
+def read_values(folder: Path) -> dict[str, dict[str, float]]:
+    """By token, the scores and the measures of a result. Those that a scene lacks are left out."""
+    values: dict[str, dict[str, float]] = {}
+    for path in filter(Path.exists, (folder / "scores.csv", folder / "measures.csv")):
+        with reading(path, "a result", "Evaluate again."), path.open(newline="") as file:
+            for row in csv.DictReader(file):
+                cells = {name: float(cell) for name, cell in row.items() if cell and name not in ("token", "valid")}
+                values.setdefault(row["token"], {}).update(cells)
+    return values
 
 
 def _known_means(values: np.ndarray) -> np.ndarray:

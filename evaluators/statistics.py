@@ -2,6 +2,7 @@
 
 import math
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,25 @@ from numpy.typing import ArrayLike
 CONFIDENCE = 0.95
 RESAMPLES = 2000
 RESAMPLES_AT_ONCE = 100
+
+
+class Estimate(NamedTuple):
+    """NaN where there is none."""
+
+    mean: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+
+    def __format__(self, spec: str) -> str:
+        interval = "" if math.isnan(self.low) else f" ({self.low:{spec}} to {self.high:{spec}})"
+        return "none" if math.isnan(self.mean) else f"{self.mean:{spec}}{interval}"
+
+
+def estimate_over_drives(values: np.ndarray, drives: np.ndarray) -> Estimate:
+    """Of the scenes that have a value."""
+    if np.isnan(values).all():
+        return Estimate()
+    return Estimate(float(np.nanmean(values)), *intervals_where_known(values[:, None], drives)[:, 0].tolist())
 
 
 def interval_over_drives(values: np.ndarray, drives: ArrayLike) -> np.ndarray | None:

@@ -97,7 +97,7 @@ def checkpoint_path(name: str | Path) -> Path:
 def read_checkpoint(name: str | Path) -> Checkpoint:
     path = checkpoint_path(name)
     with reading(path, "a checkpoint", REMEDY):
-        content = _read_exported(path) if path.suffix.lower() == ".safetensors" else _read_torch(path)
+        content = _read_exported(path) if path.suffix.lower() == ".safetensors" else read_torch_file(path)
         weights = content.get("state_dict", content) if isinstance(content, dict) else None
         if not (isinstance(weights, dict) and all(isinstance(tensor, Tensor) for tensor in weights.values())):
             raise ValueError("it has no state_dict of tensors")
@@ -115,7 +115,7 @@ def _read_exported(path: Path) -> dict[str, Any]:
         return json.loads((file.metadata() or {}).get(FORMAT, "{}")) | {"state_dict": weights}
 
 
-def _read_torch(path: Path) -> Any:
+def read_torch_file(path: Path) -> Any:
     try:
         with path.open("rb") as file:
             if not zipfile.is_zipfile(file):

@@ -49,12 +49,15 @@ class Probe(Learner):
 
     def forward(self, frames: UInt8[Tensor, "N 3 H W"]) -> Reading:
         """The classes are at half the frames' size."""
+        stem, middle, wide = self.encode(frames)
+        classes = self.segmenter(stem + self.to_stem(middle + self.to_middle(wide)))
+        return Reading(classes.float(), *self.sky(wide.mean(dim=(2, 3))).float().unbind(dim=1))
+
+    def encode(self, frames: UInt8[Tensor, "N 3 H W"]) -> tuple[Tensor, Tensor, Tensor]:
         pictures = (frames / 127.5 - 1).contiguous(memory_format=torch.channels_last)
         stem = self.stem(_softened(pictures) if self.training else pictures)
         middle = self.middle(stem)
-        wide = self.wide(middle)
-        classes = self.segmenter(stem + self.to_stem(middle + self.to_middle(wide)))
-        return Reading(classes.float(), *self.sky(wide.mean(dim=(2, 3))).float().unbind(dim=1))
+        return stem, middle, self.wide(middle)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         assert batch.clip is not None and batch.classes is not None and batch.conditions is not None  # noqa: PT018

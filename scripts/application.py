@@ -20,9 +20,11 @@ from omegaconf.errors import OmegaConfBaseException
 
 from drivegen.datamodules.errors import InputError, some_of
 
-SWITCHES = {"subset", "clips", "submission", "compile", "export", "overlay", "resume", "render", "lossless"}
+SWITCHES = {"subset", "clips", "submission", "compile", "export", "overlay", "resume", "render", "lossless", "fvd"}
 COUNTS = {"workers": 0, "batch_size": 1, "scenes": 1, "threads": 1, "samples": 0, "seed": 0, "poses": 8}
 SWEEPS = ".sweeps"
+# These prepare their own data if given none.
+ON_THE_TOWN = "demo", "repair"
 PATHS = {
     "out",
     "data",
@@ -38,6 +40,12 @@ PATHS = {
     "real",
     "vocabulary",
     "labels",
+    "videos",
+    "generator",
+    "planner",
+    "cache",
+    "weights",
+    "train_data",
 }
 
 
@@ -131,7 +139,7 @@ def _run_job(config: DictConfig) -> None:
             raise InputError(
                 f"{some_of([f'{key}=' for key in missing])} must be given. See `drivegen {command} --help`."
             )
-        _check_values(settings_of(config))
+        _check_values(settings_of(config), {"out", "plans", "root"} | (set() if command in ON_THE_TOWN else {"data"}))
         if is_sweep:
             config.out = str(path_of(config.out) / str(job.job.num))
         import_module(f"drivegen.scripts.{command}").run(config)
@@ -142,16 +150,16 @@ def _run_job(config: DictConfig) -> None:
         sys.exit(message)
 
 
-def _check_values(settings: dict[str, Any], prefix: str = "") -> None:
+def _check_values(settings: dict[str, Any], required: set[str], prefix: str = "") -> None:
     """Hydra checks no types: it leaves `subset=no` as text, which would count as true."""
     for key, value in settings.items():
         if isinstance(value, dict):
             # The keys of a mixture, of named results and of someone else's class mean what they like.
             if key not in PATHS and value.get("_target_", "drivegen.").startswith("drivegen."):
-                _check_values(value, f"{prefix}{key}.")
+                _check_values(value, required, f"{prefix}{key}.")
         elif key in SWITCHES and not isinstance(value, bool):
             raise InputError(f"{prefix}{key} is {value!r}. Give true or false.")
         elif key in COUNTS and value is not None and not (type(value) is int and value >= COUNTS[key]):
             raise InputError(f"{prefix}{key} is {value!r}. Give a whole number from {COUNTS[key]}.")
-        elif key in PATHS and (value == "" or (value is None and key in ("out", "data", "plans", "root"))):
+        elif key in PATHS and (value == "" or (value is None and key in required)):
             raise InputError(f"{prefix}{key} is empty. Give a path.")

@@ -4,11 +4,14 @@ import sys
 from importlib import import_module
 
 COMMANDS = {
+    "demo": "Co-evaluate the shipped generator and planner on the built-in town.",
     "prepare": "Read logs and maps into a dataset.",
     "show": "Write a page of a dataset's scenes, with a result's plans if given.",
     "train": "Train a model on a dataset.",
     "generate": "Write a dataset of the same scenes with generated video.",
     "probe": "Measure whether generated town video obeys its conditions.",
+    "coeval": "Run a planner on real and generated video, and report how alike it drives.",
+    "repair": "Fine-tune a clear-day planner on generated rain and night, and score it on real ones.",
     "score": "Score a file of plans, or a NAVSIM submission.",
     "evaluate": "Run a planner on a dataset and score it.",
     "label": "Score a vocabulary of plans on every scene, for planners that learn from the score.",

@@ -18,7 +18,7 @@ from drivegen.evaluators.measuring import Sampling, measure, sensors_of, whole_r
 from drivegen.evaluators.pdms.scenes import UNSCORABLE
 from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.plans import MAX_SEEDS, Plans, save_plans
-from drivegen.evaluators.results import SUMMARY, describe, scorable_tokens
+from drivegen.evaluators.results import SUMMARY, describe, save_measures, scorable_tokens
 from drivegen.evaluators.submission import save_submission, team_fields
 from drivegen.models.checkpoints import read_checkpoint
 from drivegen.scripts.application import build, path_of, settings_of
@@ -49,7 +49,7 @@ def run(config: DictConfig) -> None:
 
 def _tokens_to_plan(config: DictConfig) -> list[str]:
     """A submission needs every scene, and a dataset with nothing to score is still worth its plans."""
-    scorer = PDMScorer(path_of(config.data), metric=metric_of(config))
+    scorer = PDMScorer(config.data, metric=metric_of(config))
     if config.submission or not scorer.can_score(scorer.dataset.tokens).any():
         return scorer.dataset.tokens
     return scorable_tokens(scorer, config.subset)
@@ -59,7 +59,7 @@ def _evaluate(config: DictConfig, tokens: list[str], folder: Path) -> None:
     paths = config.checkpoint if isinstance(config.checkpoint, ListConfig) else [config.checkpoint]
     # All are read first, so that a bad one is not found after the others have run.
     checkpoints = [read_checkpoint(str(path)) for path in paths if path is not None]
-    dataset, record = Dataset(path_of(config.data)), settings_of(config)
+    dataset, record = Dataset(config.data), settings_of(config)
     if len(checkpoints) == 1:
         record["trained"] = checkpoints[0].config
     elif checkpoints:
@@ -115,6 +115,11 @@ def _save(evaluation: Evaluation, config: DictConfig, record: dict[str, Any], fo
         results.save(folder, record)
         results.show()
         return
+    save_measures(
+        folder,
+        evaluation.tokens,
+        {name: each.T for name, each in evaluation.values.items() if name in evaluation.means},
+    )
     print(f"Planned {len(plans)} scenes. {describe(evaluation.means)}".strip())
     if "score" in evaluation.values:
         cause = "can be scored" if dataset.manifest.maps else "can be scored, as it has no map"

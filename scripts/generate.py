@@ -1,41 +1,54 @@
 """`drivegen generate`: a dataset's scenes, with generated video."""
 
 from importlib.metadata import version
+from typing import Any
 
 from omegaconf import DictConfig
 
 from drivegen.datamodules.clips.asking import Asked
-from drivegen.datamodules.clips.settings import ClipSettings
+from drivegen.datamodules.clips.settings import clip_settings_of
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
-from drivegen.datamodules.regeneration import regenerate
+from drivegen.datamodules.folders import digest
+from drivegen.datamodules.outside_video import ClipFolder, OtherScenes, clip_stamps
+from drivegen.datamodules.regeneration import Film, regenerate
 from drivegen.models.checkpoints import read_checkpoint
 from drivegen.models.generator.filming import Filming
 from drivegen.models.generator.generator import Generator
 from drivegen.models.generator.sampling import Sampling
-from drivegen.models.learning import PRECISIONS, fingerprint
+from drivegen.models.learning import fingerprint, precision_for
 from drivegen.scripts.application import path_of, settings_of
 from drivegen.scripts.ranks import torch_device
 
+WRONG_SCENE = "wrong_scene"
+
 
 def run(config: DictConfig) -> None:
-    settings, device = settings_of(config), torch_device(config.device)
-    asked, sampling = Asked(**settings["conditions"]), Sampling(config.steps, config.guidance, config.seed)
-    if config.precision not in PRECISIONS:
-        raise InputError(f"precision is {config.precision!r}. Give one of {', '.join(PRECISIONS)}.")
-    dataset, out = Dataset(config.data), path_of(config.out)
+    dataset, out, settings = Dataset(config.data), path_of(config.out), settings_of(config)
+    asked, clip = Asked(**settings["conditions"]), clip_settings_of(dataset)
+    film: Film
+    record: dict[str, Any]
+    if config.videos is None:
+        film, record = _filming(config, dataset, asked)
+    elif config.videos == WRONG_SCENE:
+        film, record = OtherScenes(dataset), {"videos": WRONG_SCENE}
+    else:
+        folder = path_of(config.videos)
+        record = {"videos": folder.absolute().name, "files": digest(clip_stamps(folder))}
+        film = ClipFolder(folder, dataset.tokens, clip)
+    record |= {"conditions": settings["conditions"], "drivegen": version("drivegen")}
+    manifest = regenerate(dataset, out, film, asked, clip, record)
+    print(f"Generated {manifest.scenes} clips in {out}")
+
+
+def _filming(config: DictConfig, dataset: Dataset, asked: Asked) -> tuple[Film, dict[str, Any]]:
+    device, sampling = torch_device(config.device), Sampling(config.steps, config.guidance, config.seed)
+    precision = precision_for(config.precision, device)
     generator = read_checkpoint(str(config.checkpoint)).build_a(Generator)
     generator.check_dataset(dataset)
     if asked.places_sun and asked.hour is None and not generator.encoder.reads_sun:
         raise InputError(f"{config.checkpoint}: reads the clock and not the sun. Give conditions.hour.")
+    record = {key: config[key] for key in ("steps", "guidance", "seed")} | {"precision": precision}
     # The weights stand for the checkpoint, whose file may have changed before a run is resumed.
-    record = {key: settings[key] for key in ("conditions", "steps", "guidance", "seed", "precision")}
-    record |= {
-        "checkpoint": path_of(config.checkpoint).name,
-        "weights": fingerprint(generator),
-        "drivegen": version("drivegen"),
-    }
-    filming = Filming(generator.to(device), sampling, asked.drop, config.precision, config.batch_size)
-    frames, height, width = generator.shape.clip
-    manifest = regenerate(dataset, out, filming, asked, ClipSettings(frames, width, height), record)
-    print(f"Generated {manifest.scenes} clips in {out}")
+    record |= {"checkpoint": path_of(config.checkpoint).name, "weights": fingerprint(generator)}
+    return Filming(generator.to(device), sampling, asked.drop, precision, config.batch_size), record

@@ -22,6 +22,7 @@ from drivegen.scripts.ranks import is_first_rank
 
 if TYPE_CHECKING:
     from lightning.pytorch.loggers import Logger
+    from matplotlib.figure import Figure
     from torch import Tensor
 
 WORST_SCENES, VIDEOS = 8, 4
@@ -88,6 +89,30 @@ def log_videos(logger: Logger, key: str, videos: Iterable[Tensor], step: int) ->
     if isinstance(logger, WandbLogger):
         files = [io.BytesIO(webm_bytes(video.movedim(1, -1).cpu().numpy())) for video in islice(videos, VIDEOS)]
         logger.log_video(key, files, step, format=["webm"] * len(files))
+
+
+def log_report(
+    logger: Logger,
+    page: Path,
+    means: dict[str, float],
+    table: tuple[list[str], list[list[object]]],
+    charts: dict[str, Figure],
+    videos: Sequence[io.BytesIO] = (),
+) -> None:
+    """A study's means; and to W&B, its table, its charts, its WebM videos and the page that holds them all."""
+    from lightning.pytorch.loggers import WandbLogger
+
+    logger.log_metrics({name: mean for name, mean in means.items() if np.isfinite(mean)}, 0)
+    if isinstance(logger, WandbLogger):
+        import wandb
+
+        logger.log_table("table", *table)
+        for name, figure in charts.items():
+            logger.log_image(name, [figure])
+        if videos:
+            logger.log_video("videos", list(videos), format=["webm"] * len(videos))
+        logger.experiment.log({"report": wandb.Html(page.read_text("utf-8"), inject=False)})
+    logger.save()
 
 
 def _wandb_options(logger: DictConfig, folder: Path) -> dict[str, Any]:

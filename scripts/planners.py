@@ -9,6 +9,7 @@ from omegaconf import DictConfig
 from torch import nn
 
 from drivegen.datamodules.errors import InputError
+from drivegen.evaluators.measuring import sensors_of
 from drivegen.models.checkpoints import Checkpoint
 from drivegen.scripts.application import build
 
@@ -17,6 +18,14 @@ def find_own_code() -> None:
     """Let `_target_` name a module in a --config-dir or in the working folder, after all that is installed."""
     folders = [source.path for source in HydraConfig.get().runtime.config_sources if source.schema == "file"]
     sys.path += [folder for folder in (*folders, str(Path.cwd())) if folder not in sys.path]
+
+
+def check_reads_only_clip(planner: Any) -> None:
+    if absent := sorted(set(sensors_of(planner)) - {"clip"}):
+        raise InputError(
+            f"{type(planner).__name__} reads {' and '.join(absent)}, and only the clip is generated. "
+            "Give a planner that reads the clip alone, such as LTF trained with model.camera=clip."
+        )
 
 
 def make_planner(model: DictConfig | None, checkpoint: Checkpoint | None) -> Any:

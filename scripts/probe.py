@@ -1,12 +1,12 @@
 """`drivegen probe`: whether generated town video obeys its conditions."""
 
-import csv
 import json
 
 import numpy as np
 from omegaconf import DictConfig
 
 from drivegen.datamodules.clips.reading import Samples
+from drivegen.datamodules.csv_files import write_csv
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.folders import output_folder
@@ -39,8 +39,7 @@ def run(config: DictConfig) -> None:
             judge(probe, clips[row], np.asarray(masks[number].classes), device)
             for row, number in with_progress(enumerate(numbers), "Probing", len(numbers))
         ]
-        with (folder / "clips.csv").open("w", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows([Verdict._fields, *verdicts])
+        write_csv(folder / "clips.csv", Verdict._fields, verdicts)
         summary = summarize(verdicts)
         (folder / SUMMARY).write_text(
             json.dumps(summary | {"scenes": len(verdicts), "config": settings_of(config)}, indent=1) + "\n"

@@ -1,20 +1,31 @@
-"""A training run's folder. Unlike other outputs, its files are in view as they come and are never cleared away."""
+"""The folder of a training run or a study. Unlike other outputs', its files are in view as they come."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 
 from drivegen.datamodules.errors import InputError, reading, some_of
-from drivegen.datamodules.folders import whole_file
+from drivegen.datamodules.folders import only_writer, whole_file
 
 CONFIG, FINISHED, LOCK = "config.yaml", "training.json", ".lock"
+REPORT = "report.html"
 # These may differ when a run resumes: they say how fast it goes or how it is watched, or they mend a diverged run.
 FREE_SETTINGS = (
-    *("out", "device", "compile", "export", "resume", "threads", "checkpoint_steps", "logger", "datamodule.workers"),
+    *(
+        "out",
+        "cache",
+        "device",
+        "compile",
+        "export",
+        "resume",
+        "threads",
+        "checkpoint_steps",
+        "logger",
+        "datamodule.workers",
+    ),
     *("trainer.precision", "trainer.gradient_clip_val", "trainer.log_every_n_steps", "trainer.max_time"),
     *("metric.threads", "evaluator.metrics.pdms.threads"),
 )
@@ -27,26 +38,49 @@ class AlreadyFinishedError(InputError):
 @contextmanager
 def run_folder(out: Path, settings: dict[str, Any], resume: bool) -> Iterator[None]:
     """Hold `out` for a run with these settings: a new one, or the same one unfinished."""
-    if out.is_file() or (any(out.glob("[!.]*")) and not (out / CONFIG).exists()):
-        raise InputError(f"{out}: already holds files, which are never overwritten. Give out= a new or empty folder.")
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(out / LOCK).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"{out}: another run is writing here. Wait for it, or give out= another folder.") from None
-    with lock:
+    with _held(out, CONFIG):
         # A run that failed before its first checkpoint has nothing to lose.
         if any(out.glob("*.ckpt")):
             _check_resumable(out, settings, resume)
-        with whole_file(out / CONFIG) as partial:
-            partial.write_text(yaml.safe_dump(settings, sort_keys=False))
+        _record(out / CONFIG, settings)
         yield
 
 
+@contextmanager
+def study_folder(out: Path, command: str, settings: dict[str, Any]) -> Iterator[None]:
+    """Hold `out` for a command of several steps. It may run there again, with the same settings."""
+    record = out / f"{command}.yaml"
+    with _held(out, record.name):
+        # The report comes first among its results. Without one there are only steps, which are named by their settings.
+        if (out / REPORT).exists() and (changed := _changed(record, settings)):
+            names = some_of([each.partition("=")[0] for each in changed])
+            raise InputError(
+                f"{out}: holds a result with another {names}, which is never overwritten. Give out= a new folder."
+            )
+        _record(record, settings)
+        yield
+
+
+def _held(out: Path, record: str) -> AbstractContextManager[object]:
+    if out.is_file() or (any(out.glob("[!.]*")) and not (out / record).exists()):
+        raise InputError(f"{out}: already holds files, which are never overwritten. Give out= a new or empty folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    return only_writer(out, out / LOCK)
+
+
+def _record(path: Path, settings: dict[str, Any]) -> None:
+    with whole_file(path) as partial:
+        partial.write_text(yaml.safe_dump(settings, sort_keys=False))
+
+
+def _changed(record: Path, settings: dict[str, Any]) -> list[str]:
+    with reading(record, "a run's settings", "Give out= a new or empty folder."):
+        earlier, now = dict(_flat(yaml.safe_load(record.read_text()))), dict(_flat(settings))
+    return [f"{key}={earlier.get(key)}" for key in earlier | now if earlier.get(key) != now.get(key)]
+
+
 def _check_resumable(out: Path, settings: dict[str, Any], resume: bool) -> None:
-    with reading(out / CONFIG, "a run's settings", "Give out= a new or empty folder."):
-        earlier, now = dict(_flat(yaml.safe_load((out / CONFIG).read_text()))), dict(_flat(settings))
-    changed = [f"{key}={earlier.get(key)}" for key in earlier | now if earlier.get(key) != now.get(key)]
+    changed = _changed(out / CONFIG, settings)
     if (out / FINISHED).exists():
         kind = InputError if changed else AlreadyFinishedError
         raise kind(f"{out}: holds a finished run, which is never overwritten. Give out= a new or empty folder.")

@@ -19,7 +19,7 @@ def metric_of(config: DictConfig) -> str:
 
 def run(config: DictConfig) -> None:
     plans, out = path_of(config.plans), path_of(config.out)
-    scorer = PDMScorer(path_of(config.data), config.device, config.threads, metric_of(config))
+    scorer = PDMScorer(config.data, config.device, config.threads, metric_of(config))
     with output_folder(out, SUMMARY) as folder:
         runs, notes = load_plans_and_notes(plans)
         results = score_runs(scorer, runs, config.subset, plans, notes)

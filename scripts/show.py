@@ -1,6 +1,5 @@
 """`drivegen show`: a page of scenes."""
 
-import csv
 import json
 from pathlib import Path
 
@@ -14,7 +13,8 @@ from drivegen.datamodules.progress import with_progress
 from drivegen.evaluators.plans import load_plans
 from drivegen.evaluators.report.pages import write_page
 from drivegen.evaluators.report.scenes import Cards, Outcome
-from drivegen.evaluators.results import SUMMARY
+from drivegen.evaluators.results import SUMMARY, read_values
+from drivegen.evaluators.versions import V1, V2
 from drivegen.scripts.application import as_list, path_of
 
 PAGE = "index.html"
@@ -35,6 +35,7 @@ def run(config: DictConfig) -> None:
             title=path_of(config.results).absolute().name if outcomes else datasets[0].folder.name,
             summary=f"{len(tokens)} of {len(outcomes) or len(datasets[0])} scenes, {how}.",
             notes=datasets[0].manifest.notes,
+            subscores={*V1.columns, *V2.columns} - {"score", "ego_progress"},
             cards=(cards.of(token, outcomes.get(token)) for token in with_progress(tokens, "Drawing", len(tokens))),
         )
     print(f"Wrote {out / PAGE}")
@@ -56,13 +57,7 @@ def _chosen(config: DictConfig, dataset: Dataset, outcomes: dict[str, Outcome]) 
 def _read_outcomes(folder: Path) -> dict[str, Outcome]:
     with reading(folder, "a result", "Give the folder that `drivegen evaluate` or `drivegen score` wrote."):
         settings = json.loads((folder / SUMMARY).read_bytes())["config"]
-        with (folder / "scores.csv").open(newline="") as file:
-            scores = {
-                row["token"]: {
-                    name: float(cell) for name, cell in row.items() if cell and name not in ("token", "valid")
-                }
-                for row in csv.DictReader(file)
-            }
+        scores = read_values(folder)
         path = folder / "plans.npz" if (folder / "plans.npz").exists() else path_of(settings["plans"])
         runs = [dict(zip(*run, strict=True)) for run in load_plans(path)]
         return {token: Outcome(values, np.stack([run[token] for run in runs])) for token, values in scores.items()}

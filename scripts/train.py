@@ -82,7 +82,7 @@ def _make_model(config: DictConfig, is_new: bool) -> Any:
 
 
 def _training_sets(config: DictConfig) -> list[Dataset]:
-    return [Dataset(path) for path in (config.data if isinstance(config.data, DictConfig) else [config.data])]
+    return [Dataset(str(path)) for path in (config.data if isinstance(config.data, DictConfig) else [config.data])]
 
 
 def _ready_fields(model: Any, config: DictConfig, is_new: bool) -> tuple[str, ...]:

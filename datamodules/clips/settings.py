@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, check_number
 from drivegen.datamodules.sources.footage import CAMERAS
 from drivegen.datamodules.sources.stitching import STITCHES
@@ -27,6 +28,12 @@ class ClipSettings:
         check_number("clip.quality", self.quality, 1, 100, whole=True)
         if self.camera not in CAMERAS:
             raise InputError(f"clip.camera is {self.camera!r}. Give one of {', '.join(CAMERAS)}.")
+
+
+def clip_settings_of(dataset: Dataset) -> ClipSettings:
+    if "samples" not in dataset.manifest.seals:
+        raise InputError(f"{dataset.folder}: was made with clips=false. Prepare it with clips.")
+    return ClipSettings(**dataset.manifest.config.get("clip", {}))
 
 
 @dataclass(frozen=True)

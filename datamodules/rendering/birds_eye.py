@@ -65,7 +65,7 @@ def draw_scene(
     hit_s: float = 0.0,
     fault_point: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The logged drive is green and `plan` orange. Red are `hit_track`, now and `hit_s` later, and the fault."""
+    """The logged drive is green, and a plan or a set orange. Red are `hit_track`, now and at `hit_s`, and the fault."""
     canvas = _Canvas(scene)
     if scene.road is not None:
         _draw_map(canvas, scene)
@@ -77,10 +77,12 @@ def draw_scene(
         _draw_hit(canvas, scene, hit_track, hit_s)
     car = table(SIGHTING, 1, x=AXLE_TO_CENTER_M, length=2 * HALF_LENGTH_M, width=2 * HALF_WIDTH_M)
     canvas.fill(list(box_corners(car)), EGO)
-    for poses, color in (scene.future, LOGGED), (plan, PLAN):
-        if poses is not None and np.isfinite(poses).all():
-            canvas.lines(np.vstack([np.zeros(2), poses[:, :2]])[None], color, 2)
-            for point in poses[:: max(len(poses) // 8, 1), :2]:
+    plans = () if plan is None else plan.reshape(-1, *plan.shape[-2:])
+    for poses, color in (scene.future, LOGGED), *((each, PLAN) for each in plans):
+        if np.isfinite(poses).all():
+            is_one_of_many = color == PLAN and len(plans) > 1
+            canvas.lines(np.vstack([np.zeros(2), poses[:, :2]])[None], color, 1 if is_one_of_many else 2)
+            for point in poses[-1:, :2] if is_one_of_many else poses[:: max(len(poses) // 8, 1), :2]:
                 canvas.dot(point, color, 3)
     if fault_point is not None and np.isfinite(fault_point).all():
         canvas.dot(fault_point, FAULT, 8, 2)

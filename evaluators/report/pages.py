@@ -6,12 +6,15 @@ from typing import Any
 
 import jinja2
 
+from drivegen.datamodules.folders import whole_file
+
 
 def write_page(path: Path, template: str, **values: Any) -> None:
     """Every value is escaped, so users' names stay text."""
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.get_template(template).stream(values).dump(str(path), "utf-8")
+    with whole_file(path) as partial:
+        environment.get_template(template).stream(values).dump(str(partial), "utf-8", "backslashreplace")
 
 
 def data_url(media_type: str, content: bytes) -> str:

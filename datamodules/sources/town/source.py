@@ -39,6 +39,7 @@ class Town(Source):
 
     scenes: int = 200
     seed: int = 0
+    scenes_per_log: int = SCENES_PER_LOG
     looks_seed: int | None = None
     weather: str | None = None
     hour: float | None = None
@@ -49,6 +50,7 @@ class Town(Source):
     def __post_init__(self) -> None:
         check_number("source.scenes", self.scenes, 1, MAX_SCENES, whole=True)
         check_number("source.seed", self.seed, 0, 2**32, whole=True)
+        check_number("source.scenes_per_log", self.scenes_per_log, 1, SCENES_PER_LOG, whole=True)
         check_number("source.looks_seed", self.looks_seed or 0, 0, 2**32, whole=True)
         check_number("source.hour", self.hour or 0, 0, 24)
         check_number("source.sun_elevation_deg", self.sun_elevation_deg or 0, -90, 90)
@@ -60,7 +62,7 @@ class Town(Source):
             raise InputError("source.sun_azimuth_deg needs source.sun_elevation_deg. Give both.")
 
     def log_names(self) -> list[str]:
-        return [f"town{self.seed}-{number:06d}" for number in range(-(-self.scenes // SCENES_PER_LOG))]
+        return [f"town{self.seed}-{number:06d}" for number in range(-(-self.scenes // self.scenes_per_log))]
 
     def read_map(self, map_name: str) -> RoadMap:
         return road_map_of(_streets(self.seed, _number(map_name)))
@@ -69,12 +71,12 @@ class Town(Source):
         number = _number(log_name)
         streets = _streets(self.seed, number)
         traffic = simulate(np.random.default_rng([self.seed, number, _TRAFFIC]), streets, LOG_TICKS)
-        ticks = FIRST_SCENE_TICK + SCENE_STEP_TICKS * np.arange(
-            min(SCENES_PER_LOG, self.scenes - number * SCENES_PER_LOG)
-        )
-        footage = self._footage(number, traffic, ticks)
+        # Evenly spaced among the log's moments, whose tokens stay the same however many are taken.
+        count = self.scenes_per_log
+        moments = (np.arange(1, 2 * count, 2) * SCENES_PER_LOG // (2 * count))[: self.scenes - number * count]
+        footage = self._footage(number, traffic, FIRST_SCENE_TICK + SCENE_STEP_TICKS * moments)
         log = _log(traffic, footage, [way.id for way in streets.route_ways()])
-        return Recording(log_name, log_name, log, [f"{log_name}-{row:02d}" for row in range(len(ticks))], footage)
+        return Recording(log_name, log_name, log, [f"{log_name}-{moment:02d}" for moment in moments], footage)
 
     def filmed(self, recording: Recording, road: RoadMap | None) -> Footage:
         seed = self.seed if self.looks_seed is None else self.looks_seed
