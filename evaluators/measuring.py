@@ -45,12 +45,12 @@ def measure(
     planner: Planner, batch: Batch, dataset: Dataset, metrics: Iterable[Metric], sampling: Sampling = NO_SAMPLING
 ) -> Evaluation:
     observation = _observe(planner, batch, dataset)
-    plans, samples = _checked(planner.plan(observation), f"{type(planner).__name__}.plan", batch), None
+    plans, samples = checked_plans(planner.plan(observation), f"{type(planner).__name__}.plan", observation), None
     if sampling.samples:
         drawn = cast(SamplingPlanner, planner).sample(
             observation, sampling.samples, sampling.temperature, sampling.seed
         )
-        samples = _checked(drawn, f"{type(planner).__name__}.sample", batch)
+        samples = checked_plans(drawn, f"{type(planner).__name__}.sample", observation)
     # The planner may run in half precision, but not what measures it.
     with torch.autocast(plans.device.type, enabled=False):
         measured = [metric(Planned(plans, samples), batch, dataset) for metric in metrics]
@@ -86,14 +86,14 @@ def _observe(planner: Planner, batch: Batch, dataset: Dataset) -> Observation:
     return Observation(batch.tokens, batch.ego, scenes=scenes, **sensors)
 
 
-def _checked(plans: object, method: str, batch: Batch) -> PlanSets:
+def checked_plans(plans: object, method: str, seen: Observation) -> PlanSets:
     try:
         if not isinstance(plans, Tensor | np.ndarray):
             raise InputError(f"it returned a {type(plans).__name__}. Return a tensor or an array.")
-        scored_poses(tuple(plans.shape), len(batch.tokens))
+        scored_poses(tuple(plans.shape), len(seen.tokens))
     except InputError as error:
         raise InputError(f"{method}: {error}") from None
     # A copy, since a planner may fill the same array again.
     plans = plans.detach().clone() if isinstance(plans, Tensor) else torch.from_numpy(plans.copy())
-    plans = plans.to(batch.future.poses.device, torch.promote_types(plans.dtype, torch.float32))
+    plans = plans.to(seen.ego.poses.device, torch.promote_types(plans.dtype, torch.float32))
     return plans if plans.ndim == 4 else plans[:, None]

@@ -1,4 +1,4 @@
-"""The versions of the PDM score, with the devkit's columns in its order. Nothing here waits for Numba."""
+"""The scores and their versions, with the devkit's columns in its order. Nothing here waits for Numba."""
 
 from typing import NamedTuple
 
@@ -28,8 +28,17 @@ V2 = Version(
 )
 
 
+CLS_GATES = (*_GATES, "making_progress", _DIRECTION)
+CLS_WEIGHTS = {"ego_progress": 5, "time_to_collision_within_bound": 5, "speed_limit_compliance": 4, "comfort": 2}
+OLS_GATE = "miss_rate_within_bound"
+OLS_WEIGHTS = {"average_distance": 1, "final_distance": 1, "average_heading": 2, "final_heading": 2}
+# nuPlan's scores. A result's version also says how it was simulated, so that `compare` mixes no two ways.
+CLS = Version("cls", "1", (*CLS_GATES, *CLS_WEIGHTS, "score"))
+OLS = Version("ols", "1", (OLS_GATE, *OLS_WEIGHTS, "score"))
+
+
 def version_named(name: object) -> Version:
     for version in V1, V2:
         if name == version.name:
             return version
-    raise InputError(f"metric is {name!r}. Give {V1.name} or {V2.name}.")
+    raise InputError(f"metric is {name!r}. Give {V1.name} or {V2.name}; only `evaluate` has {CLS.name} and {OLS.name}.")

@@ -20,11 +20,23 @@ from omegaconf.errors import OmegaConfBaseException
 
 from drivegen.datamodules.errors import InputError, some_of
 
-SWITCHES = {"subset", "clips", "submission", "compile", "export", "overlay", "resume", "render", "lossless", "fvd"}
+SWITCHES = {
+    "subset",
+    "clips",
+    "submission",
+    "compile",
+    "export",
+    "overlay",
+    "resume",
+    "render",
+    "lossless",
+    "fvd",
+    "shorten",
+}
 COUNTS = {"workers": 0, "batch_size": 1, "scenes": 1, "threads": 1, "samples": 0, "seed": 0, "poses": 8}
 SWEEPS = ".sweeps"
 # These prepare their own data if given none.
-ON_THE_TOWN = "demo", "repair"
+ON_THE_TOWN = "demo", "repair", "align"
 PATHS = {
     "out",
     "data",

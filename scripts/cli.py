@@ -16,6 +16,7 @@ COMMANDS = {
     "evaluate": "Run a planner on a dataset and score it.",
     "label": "Score a vocabulary of plans on every scene, for planners that learn from the score.",
     "filter": "Keep the scenes that are hard for constant velocity and that the human drove well.",
+    "align": "Measure how well PDMS predicts closed-loop driving, across many planners.",
     "compare": "Compare results, ours or the devkit's.",
 }
 USAGE = """usage: drivegen COMMAND [key=value ...]

@@ -20,10 +20,11 @@ from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.plans import MAX_SEEDS, Plans, save_plans
 from drivegen.evaluators.results import SUMMARY, describe, save_measures, scorable_tokens
 from drivegen.evaluators.submission import save_submission, team_fields
+from drivegen.evaluators.versions import CLS, OLS
 from drivegen.models.checkpoints import read_checkpoint
 from drivegen.scripts.application import build, path_of, settings_of
 from drivegen.scripts.loggers import log_evaluations, name_run, open_logger
-from drivegen.scripts.planners import find_own_code, make_planner
+from drivegen.scripts.planners import find_own_code, make_planner, ready_to_plan
 from drivegen.scripts.ranks import is_first_rank, make_trainer, on_ranks, rank
 from drivegen.scripts.score import metric_of
 
@@ -47,8 +48,14 @@ def run(config: DictConfig) -> None:
         print(f"Wrote {out}")
 
 
+def _is_simulated(config: DictConfig) -> bool:
+    return metric_of(config) in (CLS.name, OLS.name)
+
+
 def _tokens_to_plan(config: DictConfig) -> list[str]:
     """A submission needs every scene, and a dataset with nothing to score is still worth its plans."""
+    if _is_simulated(config):
+        return scorable_tokens(PDMScorer(config.data), config.subset)
     scorer = PDMScorer(config.data, metric=metric_of(config))
     if config.submission or not scorer.can_score(scorer.dataset.tokens).any():
         return scorer.dataset.tokens
@@ -65,6 +72,10 @@ def _evaluate(config: DictConfig, tokens: list[str], folder: Path) -> None:
     elif checkpoints:
         record["trained"] = [checkpoint.config for checkpoint in checkpoints]
     planners = (make_planner(config.get("model"), each) for each in checkpoints or [None])  # type: ignore[list-item]
+    if _is_simulated(config):
+        from drivegen.scripts.simulate import simulate
+
+        return simulate(config, list(planners), dataset, tokens, folder, record)
     evaluation = Evaluation.of_seeds([_run_planner(planner, config, dataset, tokens) for planner in planners])
     if is_first_rank():
         _save(evaluation, config, record, folder)
@@ -89,12 +100,8 @@ def _run_planner(planner: Any, config: DictConfig, dataset: Dataset, tokens: lis
         with torch.no_grad():
             return whole_run([measure(planner, batch, dataset, metrics, sampling) for batch in batches], metrics)
 
-    from drivegen.models.planners.learned import LearnedPlanner
-
     trainer = make_trainer(config, logger=False, enable_progress_bar=False)
-    if isinstance(planner, LearnedPlanner):
-        planner.eval().check_dataset(dataset)
-        planner.freeze_for_planning(trainer.strategy.root_device, trainer.precision)
+    ready_to_plan(planner, dataset, trainer.strategy.root_device, trainer.precision)
     evaluator = build(config.evaluator, _partial_=True)(planner, [dataset], sampling=sampling)
     trainer.test(evaluator, batches, verbose=False)
     return evaluator.evaluations[0]

@@ -4,10 +4,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import torch
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 from torch import nn
 
+from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
 from drivegen.evaluators.measuring import sensors_of
 from drivegen.models.checkpoints import Checkpoint
@@ -26,6 +28,17 @@ def check_reads_only_clip(planner: Any) -> None:
             f"{type(planner).__name__} reads {' and '.join(absent)}, and only the clip is generated. "
             "Give a planner that reads the clip alone, such as LTF trained with model.camera=clip."
         )
+
+
+def ready_to_plan(planner: Any, dataset: Dataset, device: torch.device, precision: str = "32-true") -> Any:
+    if not isinstance(planner, nn.Module):
+        return planner
+    from drivegen.models.planners.learned import LearnedPlanner
+
+    if isinstance(planner, LearnedPlanner):
+        planner.eval().check_dataset(dataset)
+        planner.freeze_for_planning(device, precision)
+    return planner.eval().to(device)
 
 
 def make_planner(model: DictConfig | None, checkpoint: Checkpoint | None) -> Any:

@@ -10,11 +10,12 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, check_number, reading
 from drivegen.datamodules.folders import output_folder
 from drivegen.datamodules.progress import with_progress
+from drivegen.evaluators.closed_loop.rollouts import load_rollouts
 from drivegen.evaluators.plans import load_plans
 from drivegen.evaluators.report.pages import write_page
 from drivegen.evaluators.report.scenes import Cards, Outcome
 from drivegen.evaluators.results import SUMMARY, read_values
-from drivegen.evaluators.versions import V1, V2
+from drivegen.evaluators.versions import CLS, OLS, V1, V2
 from drivegen.scripts.application import as_list, path_of
 
 PAGE = "index.html"
@@ -35,7 +36,7 @@ def run(config: DictConfig) -> None:
             title=path_of(config.results).absolute().name if outcomes else datasets[0].folder.name,
             summary=f"{len(tokens)} of {len(outcomes) or len(datasets[0])} scenes, {how}.",
             notes=datasets[0].manifest.notes,
-            subscores={*V1.columns, *V2.columns} - {"score", "ego_progress"},
+            subscores={*V1.columns, *V2.columns, *CLS.columns} - {"score", "ego_progress"},
             cards=(cards.of(token, outcomes.get(token)) for token in with_progress(tokens, "Drawing", len(tokens))),
         )
     print(f"Wrote {out / PAGE}")
@@ -56,8 +57,10 @@ def _chosen(config: DictConfig, dataset: Dataset, outcomes: dict[str, Outcome]) 
 
 def _read_outcomes(folder: Path) -> dict[str, Outcome]:
     with reading(folder, "a result", "Give the folder that `drivegen evaluate` or `drivegen score` wrote."):
-        settings = json.loads((folder / SUMMARY).read_bytes())["config"]
-        scores = read_values(folder)
-        path = folder / "plans.npz" if (folder / "plans.npz").exists() else path_of(settings["plans"])
+        summary, scores = json.loads((folder / SUMMARY).read_bytes()), read_values(folder)
+        if summary["metric"] in (CLS.name, OLS.name):
+            rollouts = load_rollouts(folder) if summary["metric"] == CLS.name else {}
+            return {token: Outcome(values, rollout=rollouts.get(token)) for token, values in scores.items()}
+        path = folder / "plans.npz" if (folder / "plans.npz").exists() else path_of(summary["config"]["plans"])
         runs = [dict(zip(*run, strict=True)) for run in load_plans(path)]
         return {token: Outcome(values, np.stack([run[token] for run in runs])) for token, values in scores.items()}

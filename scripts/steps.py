@@ -61,6 +61,8 @@ def identity(settings: dict[str, Any]) -> dict[str, Any]:
                     return hashlib.file_digest(file, "sha256").hexdigest()[:16]
             case "videos", str() if path_of(value).exists():
                 return digest(clip_stamps(path_of(value)))
+            case "checkpoint", list():
+                return [of(key, str(each)) for each in value]
             case _, dict():
                 return identity(value)
         return value

@@ -14,6 +14,7 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.folders import whole_file
 from drivegen.evaluators.measuring import sensors_of
+from drivegen.evaluators.versions import version_named
 from drivegen.models.checkpoints import export, read_checkpoint
 from drivegen.models.learning import Learner
 from drivegen.scripts.application import build, path_of, settings_of
@@ -24,12 +25,14 @@ from drivegen.scripts.loggers import is_sweep, name_run, open_logger
 from drivegen.scripts.planners import find_own_code, make_planner
 from drivegen.scripts.ranks import is_first_rank, make_trainer, on_ranks
 from drivegen.scripts.run_folder import FINISHED, AlreadyFinishedError, run_folder
+from drivegen.scripts.score import metric_of
 from drivegen.scripts.validation import LossValidation, PlanValidation, Validation, in_evaluation_mode
 
 
 def run(config: DictConfig) -> None:
     find_own_code()
     name_run(config)
+    version_named(metric_of(config))
     out = path_of(config.out)
     try:
         with run_folder(out, settings_of(config), config.resume) if is_first_rank() else nullcontext():

@@ -1,6 +1,6 @@
 """The videos that `coeval` compares, and the step that makes each."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,16 +9,15 @@ from hydra import compose
 from omegaconf import DictConfig
 
 from drivegen.datamodules.clips.asking import Asked
-from drivegen.datamodules.clips.settings import clip_settings_of
+from drivegen.datamodules.clips.settings import ClipSettings, clip_settings_of
 from drivegen.datamodules.dataset import Dataset
-from drivegen.datamodules.errors import InputError, reading
+from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.outside_video import ClipFolder, clip_stamps
-from drivegen.datamodules.sources.town.source import Town
+from drivegen.datamodules.sources.town.source import Town, town_of
 from drivegen.evaluators.coevaluation import CEILING, FLOOR, MATCHED, TRUE
 from drivegen.scripts.application import as_list, path_of, settings_of
 from drivegen.scripts.steps import Steps
 
-TOWN = f"{Town.__module__}.{Town.__name__}"
 GENERATED = MATCHED, "no_boxes", "no_map", "no_weather", "no_time", "rain", "night"
 
 
@@ -38,13 +37,13 @@ def variants_of(config: DictConfig, real: Dataset) -> dict[str, Variant]:
         config.generate
     )
     conditions = {name: _conditions("logged" if name == MATCHED else name) for name in GENERATED}
-    swept = _swept(config.sweep)
+    swept, clip = _swept(config.sweep), clip_settings_of(real)
     known = {CEILING: Variant(), FLOOR: Variant("generate", {"data": config.data, "videos": FLOOR})}
     for name, asked in (conditions | swept).items():
         known[name] = Variant("generate", generating | {"conditions": asdict(asked) | {"drop": list(asked.drop)}})
-    if is_town(real):
+    if town := town_of(real):
         shown = {name: conditions[name] for name in ("rain", "night")} | swept
-        known |= {TRUE + name: Variant("prepare", town_under(real, asked)) for name, asked in shown.items()}
+        known |= {TRUE + name: Variant("prepare", _town_under(town, clip, asked)) for name, asked in shown.items()}
     names = list(known) if config.variants is None else as_list(config.variants)
     if unknown := [name for name in names if not isinstance(name, str) or name not in known]:
         raise InputError(f"There is no variant {unknown[0]!r} of {real.folder}. Give any of {', '.join(known)}.")
@@ -53,32 +52,19 @@ def variants_of(config: DictConfig, real: Dataset) -> dict[str, Variant]:
         if (name := folder.absolute().name) in chosen:
             raise InputError(f"{folder}: there is a variant named {name} already. Rename the folder.")
         # Both refuse now what would fail after hours of other variants.
-        clip_stamps(folder), ClipFolder(folder, real.tokens, clip_settings_of(real))
+        clip_stamps(folder), ClipFolder(folder, real.tokens, clip)
         chosen[name] = Variant("generate", {"data": config.data, "videos": folder.absolute()})
     if not chosen:
         raise InputError("variants= is empty. Give some, or videos=.")
     return chosen
 
 
-def is_town(dataset: Dataset) -> bool:
-    return dataset.manifest.config.get("source", {}).get("_target_") == TOWN and dataset.manifest.origins == [
-        "rendered"
-    ]
-
-
-def town_under(dataset: Dataset, asked: Asked) -> dict[str, Any]:
+def _town_under(town: Town, clip: ClipSettings, asked: Asked) -> dict[str, Any]:
     """What `prepare` needs to render the same scenes under another sky."""
-    with reading(dataset.folder, "a town dataset", "Prepare it again."):
-        source = {key: value for key, value in dataset.manifest.config["source"].items() if key != "_target_"}
-        if asked.sun_elevation_deg is not None:
-            source |= {"hour": None, "sun_elevation_deg": asked.sun_elevation_deg}
-        source["weather"] = asked.weather or source["weather"]
-        return {
-            "source": asdict(Town(**source)),
-            "clip": asdict(clip_settings_of(dataset)),
-            "view": None,
-            "lidar": None,
-        }
+    town = replace(town, weather=asked.weather or town.weather)
+    if asked.sun_elevation_deg is not None:
+        town = replace(town, hour=None, sun_elevation_deg=asked.sun_elevation_deg)
+    return {"source": asdict(town), "clip": asdict(clip), "view": None, "lidar": None}
 
 
 def _conditions(name: str) -> Asked:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from tests.commands import run_command
 from tests.support import prepare_from
 
 settings.register_profile("quick", deadline=None, derandomize=True, database=None, max_examples=40)
@@ -31,11 +32,9 @@ def openscene(shared, tmp_path_factory):
 @pytest.fixture(scope="session")
 def town(tmp_path_factory):
     """The folder of 36 town scenes in 3 drives, with every field. The view is 256 x 64 and the LiDAR 64 x 64."""
-    from drivegen.datamodules.clips.settings import LidarSettings, SampleSettings, ViewSettings
-    from drivegen.datamodules.sources.town.source import Town
-
-    samples = SampleSettings(view=ViewSettings(256, 64), lidar=LidarSettings(pixels_per_m=1))
-    return prepare_from(Town(36, seed=7), tmp_path_factory.mktemp("town"), samples=samples)
+    folder, sizes = tmp_path_factory.mktemp("town"), ("view.width=256", "view.height=64", "lidar.pixels_per_m=1")
+    run_command("prepare", "source=town", "source.scenes=36", "source.seed=7", *sizes, "workers=1", f"out={folder}")
+    return folder
 
 
 @pytest.fixture(scope="session")

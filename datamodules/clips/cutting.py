@@ -36,7 +36,7 @@ def cut_samples(scenes: Sequence[Scene], footage: Footage, settings: SampleSetti
     size = settings.clip.width, settings.clip.height
     # Neighbouring scenes share frames.
     picture = lru_cache(2 * settings.clip.frames)(
-        lambda frame: _fitted(footage.image(settings.clip.camera, frame, size), *size)
+        lambda frame: fitted(footage.image(settings.clip.camera, frame, size), *size)
     )
     boxes_in, lamps_in = map(lru_cache(2 * settings.clip.frames), (footage.boxes, footage.lamps))
     for scene, now, sun in zip(scenes, footage.scene_frames.tolist(), footage.suns(), strict=True):
@@ -47,7 +47,7 @@ def cut_samples(scenes: Sequence[Scene], footage: Footage, settings: SampleSetti
         files = {
             "json": json.dumps(_about(scene, footage, now, sun)).encode(),
             "ego.npz": npz_bytes(ego_history(scene)._asdict() | {"future": future, "future_valid": future_valid}),
-            "clip.npz": npz_bytes(_timing(footage, np.array(frames)) | _calibration(pictures)),
+            "clip.npz": npz_bytes(clip_arrays(footage, np.array(frames), pictures)),
             **_video(pictures, settings.clip.quality),
             **_transfuser_files(scene, footage, now, boxes[-1], settings),
         }
@@ -79,7 +79,7 @@ def _layout(boxes: list[Table | None], lamps: list[Table | None], scene: Scene |
     return _boxes(boxes) | lights | _road(scene) | {"ground_z": np.array(ground_z, np.float32)}
 
 
-def _fitted(image: Image | None, width: int, height: int) -> Image | None:
+def fitted(image: Image | None, width: int, height: int) -> Image | None:
     """The whole picture, squeezed to the clip's size so that none of its field of view is lost."""
     if image is None:
         return None
@@ -115,6 +115,11 @@ def clock_fields(clock: datetime | None) -> dict[str, object]:
         "local_time": clock and clock.isoformat(timespec="seconds"),
         "local_hour": clock and clock.hour + clock.minute / 60 + clock.second / 3600,
     }
+
+
+def clip_arrays(footage: Footage, frames: np.ndarray, pictures: list[Image | None]) -> Arrays:
+    """All of a Clip but its video."""
+    return _timing(footage, frames) | _calibration(pictures)
 
 
 def _timing(footage: Footage, frames: np.ndarray) -> Arrays:

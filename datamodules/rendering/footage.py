@@ -50,6 +50,7 @@ class RenderedFootage(Footage):
     log: Log
     road: RoadMap
     looks: Sequence[int]  # the seed of colours and scenery
+    scenery_along: Poses | None = None  # by default its own poses
     origin: str = "rendered"
     _signal_states: dict[int, Table] = field(default_factory=dict)  # by frame of the log
 
@@ -134,8 +135,9 @@ class RenderedFootage(Footage):
 
     @cached_property
     def _scenery(self) -> Table:
-        assert self.poses is not None
-        return scenery(index_of(self.road), self.poses[:, :2], np.random.default_rng([*self.looks, 0, 0]))
+        path = self.poses if self.scenery_along is None else self.scenery_along
+        assert path is not None
+        return scenery(index_of(self.road), path[:, :2], np.random.default_rng([*self.looks, 0, 0]))
 
     @cached_property
     def _palette(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A log as flat tables: 2 Hz frames in the map's frame, and which of them are scenes."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
@@ -111,6 +112,15 @@ class Scene(NamedTuple):
         first, stop = np.searchsorted(self.log.lights["frame"], np.array([self.frame, self.frame + 1], np.int32))
         lights = self.log.lights[first:stop]
         return lights["lane_id"][lights["is_red"]]
+
+    def red_frames(self, frames: int) -> dict[int, int]:
+        """For each lane id that turns red, a bit for this frame and for each of the next, set while it is red."""
+        lights, bits = self.log.lights, defaultdict[int, int](int)
+        first, stop = np.searchsorted(lights["frame"], np.array([self.frame, self.frame + frames + 1], np.int32))
+        lights, now = lights[first:stop], self.frame
+        for lane_id, frame, _ in lights[lights["is_red"]].tolist():
+            bits[lane_id] |= 1 << (frame - now)
+        return bits
 
     @property
     def future(self) -> Poses:

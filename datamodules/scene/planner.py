@@ -67,6 +67,16 @@ class SamplingPlanner(Planner, Protocol):
         """Plans drawn at random. Each scene's depend on `seed` and its token alone: see `seeds.scene_random`."""
 
 
+class Present(Protocol):
+    """A batch of simulated scenes. A privileged planner with a method `drive(present)` is given this in closed loop."""
+
+    def logged_drive(self) -> Float[np.ndarray, "scenes 51 3"]:
+        """Where the logged car is now, and at each tick of the next 5 s, in the simulated car's frame."""
+
+    def surroundings(self) -> Float[np.ndarray, "scenes features"]:
+        """Speed and acceleration, then the route ahead, its limit and lights, and the nearest objects."""
+
+
 def logged_future(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
     """10 poses, and which of them the log has."""
     known, poses = scene.future, np.zeros((FUTURE_FRAMES, 3), np.float32)
@@ -77,12 +87,16 @@ def logged_future(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
 def ego_history(scene: Scene) -> EgoHistory[np.ndarray]:
     numbers = np.arange(scene.frame - HISTORY_FRAMES + 1, scene.frame + 1)
     frames = scene.log.frames[np.maximum(numbers, 0)]
-    valid = (numbers >= 0) & frames["has_pose"]
+    return history_of(frames, (numbers >= 0) & frames["has_pose"])
+
+
+def history_of(frames: np.ndarray, valid: np.ndarray) -> EgoHistory[np.ndarray]:
+    """From a log's frames, [..., 4]."""
     poses = poses_of(frames)
     values = (
-        poses_to_local(poses[-1], poses),
+        poses_to_local(poses[..., -1:, :], poses),
         frames["velocity"],
         frames["acceleration"],
         np.eye(len(Command))[frames["command"]],
     )
-    return EgoHistory(*((value * valid[:, None]).astype(np.float32) for value in values), valid)  # type: ignore[call-arg]
+    return EgoHistory(*((value * valid[..., None]).astype(np.float32) for value in values), valid)  # type: ignore[call-arg]

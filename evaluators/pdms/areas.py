@@ -39,7 +39,7 @@ def _counts_for(situation: Situation, area: int, spot: Spot) -> bool:
 
 
 @register_jitable
-def _is_drivable(situation: Situation, x: float, y: float) -> bool:
+def is_drivable(situation: Situation, x: float, y: float) -> bool:
     road = situation.road
     spot = locate(road, x, y)
     for index in range(spot.first_patch, spot.stop_patch):
@@ -61,7 +61,7 @@ def corner_off_road(situation: Situation, work: Row, tick: int) -> int:
         doubtful |= (not (is_well_on_road(situation.road, x, y) & _is_in_map_square(situation.scene, x, y))) << index
     for index in range(4 if doubtful else 0):
         x, y = corner(box, index)
-        if doubtful >> index & 1 and not _is_drivable(situation, x, y):
+        if doubtful >> index & 1 and not is_drivable(situation, x, y):
             return index
     return NO_ROW
 

@@ -23,7 +23,7 @@ def driving_direction_compliance(situation: Situation, ticks: int, work: Row, is
     for tick in range(1, ticks + 1):
         box = ego_box(work, tick)
         x, y = from_local(situation.scene, box.x, box.y)
-        lane = _route_lane_at(situation, x, y, lane)
+        lane = route_lane_at(situation, x, y, lane)
         total[tick] = total[tick - 1]
         if lane == NO_ROW and not (is_extended and is_in_intersection(situation, x, y)):
             before = ego_box(work, tick - 1)
@@ -33,7 +33,7 @@ def driving_direction_compliance(situation: Situation, ticks: int, work: Row, is
 
 
 @register_jitable
-def _route_lane_at(situation: Situation, x: float, y: float, known_lane: int) -> int:
+def route_lane_at(situation: Situation, x: float, y: float, known_lane: int) -> int:
     """A lane of the route that holds the point, or NO_ROW. `known_lane` has passed the slower tests already."""
     road = situation.road
     spot = locate(road, x, y)

@@ -1,7 +1,9 @@
 """Ego progress: distance gained along the route's centre line, beside PDM-Closed's."""
 
+import numpy as np
 from numba.extending import register_jitable
 
+from drivegen.datamodules.jit import kernel
 from drivegen.datamodules.scene.polyline import distance_along
 from drivegen.datamodules.tables import Row
 from drivegen.evaluators.pdms.situation import Situation, ego_center
@@ -24,3 +26,18 @@ def ego_progress(metres: float, gate: float, reference_metres: float, is_extende
     if best > MIN_PROGRESS_M:
         return metres * gate / best
     return 1.0 if gate > 0 else 0.0
+
+
+def ego_progress_of(metres: np.ndarray, gates: np.ndarray, reference: np.ndarray, is_extended: bool) -> np.ndarray:
+    """`ego_progress` on arrays."""
+    out = np.empty(metres.shape)
+    _fill(
+        *(np.broadcast_to(each, out.shape).flatten() for each in (metres, gates, reference)), is_extended, out.ravel()
+    )  # type: ignore[call-arg]
+    return out
+
+
+@kernel
+def _fill(metres: np.ndarray, gates: np.ndarray, reference: np.ndarray, is_extended: bool, out: np.ndarray) -> None:
+    for index in range(len(out)):
+        out[index] = ego_progress(metres[index], gates[index], reference[index], is_extended)

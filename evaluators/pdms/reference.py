@@ -1,6 +1,5 @@
 """What `prepare` stores for each metric: a scene's traffic index, route and centre line, and PDM-Closed's progress."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -106,12 +105,7 @@ def _references(
 
 def _red_lanes(scene: Scene, course: Course) -> Table:
     """On the route as it was logged, unrepaired."""
-    lights, frames = scene.log.lights, defaultdict[int, int](int)
-    first, stop = np.searchsorted(lights["frame"], np.array([scene.frame, scene.frame + HORIZON_FRAMES + 1], np.int32))
-    for lane_id, frame, is_red in lights[first:stop].tolist():
-        if is_red:
-            frames[lane_id] |= 1 << (frame - scene.frame)
-    graph = graph_of(course.road)
+    frames, graph = scene.red_frames(HORIZON_FRAMES), graph_of(course.road)
     lanes = graph.lanes_among(logged_route(graph, scene), frames)
     return index_red_lanes(course.scene, course.road, {lane: frames[graph.ids[lane]] for lane in lanes})
 

@@ -24,18 +24,24 @@ STOPPING_GAIN_PER_S = 0.5
 def roll_out(scene: Row, filters: Filters, plan: np.ndarray, work: Row) -> None:
     """Fill the plan and the rollout in `work`."""
     ticks = len(filters.speed_fit)
-    _resample(plan, ticks, work)
-    _fit_speeds(filters.speed_fit, work)
-    _fit_curvatures(ticks, work)
+    fit_plan(filters, plan, work)
     state = VehicleState(0.0, 0.0, 0.0, scene.velocity_x, scene.acceleration_x, 0.0)
     for tick in range(ticks + 1):
         work.x[tick], work.y[tick], work.heading[tick] = state.x, state.y, state.heading
         work.cos[tick], work.sin[tick] = cos_sin(state.heading)
         work.speed[tick], work.acceleration[tick] = abs(state.speed), state.acceleration
-        acceleration, steering_rate = _commands(state, tick, work)
+        acceleration, steering_rate = commands(state, tick, work)
         state = advance(state, acceleration, steering_rate)
         work.yaw_rate[tick] = (state.heading - work.heading[tick]) * (1 / TICK_S)
     work.speed[0] = norm(scene.velocity_x, scene.velocity_y)
+
+
+@register_jitable
+def fit_plan(filters: Filters, plan: np.ndarray, work: Row) -> None:
+    """Fill what `commands` tracks."""
+    _resample(plan, len(filters.speed_fit), work)
+    _fit_speeds(filters.speed_fit, work)
+    _fit_curvatures(len(filters.speed_fit), work)
 
 
 @register_jitable
@@ -100,7 +106,7 @@ def _fit_curvatures(ticks: int, work: Row) -> None:
 
 
 @register_jitable
-def _commands(state: VehicleState, tick: int, work: Row) -> tuple[float, float]:
+def commands(state: VehicleState, tick: int, work: Row) -> tuple[float, float]:
     """The acceleration and steering rate that, held for a second, leave the least cost."""
     target_speed = work.plan_speed[tick + LOOKAHEAD_TICKS]
     if target_speed <= STOPPING_SPEED_MPS and state.speed <= STOPPING_SPEED_MPS:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from drivegen.datamodules.scene.road_map import NO_ROW, road_map_from
+from drivegen.datamodules.scene.road_map import NO_ROW
 from drivegen.datamodules.tables import Row
 from drivegen.evaluators.pdms.collisions import collision_score
 from drivegen.evaluators.pdms.comfort import acceleration_size, is_comfortable
@@ -19,7 +19,7 @@ from drivegen.evaluators.pdms.history_comfort import is_comfortable_since
 from drivegen.evaluators.pdms.lane_keeping import keeps_lane
 from drivegen.evaluators.pdms.progress import ego_progress, progress_metres
 from drivegen.evaluators.pdms.rollout import roll_out
-from drivegen.evaluators.pdms.situation import NEVER, Situation, World
+from drivegen.evaluators.pdms.situation import NEVER, Situation, World, scene_at, views_at
 from drivegen.evaluators.pdms.time_to_collision import is_too_close
 from drivegen.evaluators.pdms.totals import SCORE_ROWS, Column, gate_of, total_of
 from drivegen.evaluators.pdms.traffic_lights import runs_red_light
@@ -55,19 +55,11 @@ class Fault(NamedTuple):
 @register_jitable
 def score_plan(world: World, filters: Filters, batch: Batch, index: int, work: Row) -> None:
     plan, out = batch.plans[index % len(batch.plans)], batch.out[:, index]
-    if not _is_valid(plan):
+    if not is_valid_plan(plan):
         return
     place = world.places[batch.numbers[index // (batch.out.shape[1] // len(batch.numbers))]]
-    references, start = world.references, world.reference_starts[place.log]
-    scene = references.scenes[start.scenes + place.row]
-    situation = Situation(
-        scene,
-        road_map_from(world.maps, world.map_starts[place.map]),
-        world.sightings[world.log_starts[place.log].sightings :],
-        references.tracks[start.tracks + scene.first_track : start.tracks + scene.stop_track],
-        references.legs[start.legs + scene.first_leg : start.legs + scene.stop_leg],
-        references.routes[start.routes + scene.first_roadblock : start.routes + scene.stop_roadblock],
-    )
+    scene = scene_at(world, place)
+    situation = Situation(scene, *views_at(world, place))
     ticks, is_extended, forgiven = len(filters.speed_fit), len(world.extension.extras) > 0, 0
     roll_out(scene, filters, plan, work)
     _score_shared_rules(situation, ticks, work, out, is_extended)
@@ -128,7 +120,7 @@ def _score_extended_rules(
 
 
 @register_jitable
-def _is_valid(plan: np.ndarray) -> bool:
+def is_valid_plan(plan: np.ndarray) -> bool:
     is_valid = True
     for pose in range(len(plan)):
         for axis in range(3):

@@ -8,7 +8,7 @@ from numba.extending import register_jitable
 from drivegen.datamodules.scene.geometry import Box, from_local
 from drivegen.datamodules.scene.log import TICKS_PER_FRAME
 from drivegen.datamodules.scene.polyline import LEG
-from drivegen.datamodules.scene.road_map import RoadMap
+from drivegen.datamodules.scene.road_map import RoadMap, road_map_from
 from drivegen.datamodules.scene.vehicle import footprint
 from drivegen.datamodules.tables import Row, Table, row_type
 
@@ -142,6 +142,24 @@ class Situation(NamedTuple):
     tracks: Table
     legs: Table
     route: Table
+
+
+@register_jitable
+def scene_at(world: World, place: Row) -> Row:
+    return world.references.scenes[world.reference_starts[place.log].scenes + place.row]
+
+
+@register_jitable
+def views_at(world: World, place: Row) -> tuple[RoadMap, Table, Table, Table, Table]:
+    """A Situation but for its scene: Numba cannot return a tuple that holds a row."""
+    references, start, scene = world.references, world.reference_starts[place.log], scene_at(world, place)
+    return (
+        road_map_from(world.maps, world.map_starts[place.map]),
+        world.sightings[world.log_starts[place.log].sightings :],
+        references.tracks[start.tracks + scene.first_track : start.tracks + scene.stop_track],
+        references.legs[start.legs + scene.first_leg : start.legs + scene.stop_leg],
+        references.routes[start.routes + scene.first_roadblock : start.routes + scene.stop_roadblock],
+    )
 
 
 @register_jitable

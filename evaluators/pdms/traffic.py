@@ -68,8 +68,7 @@ def _elapsed(scene: Row, motion: Motion, tick: int) -> int:
 def index_tracks(scene: Row, sightings: Table, first: int, stop: int) -> Table:
     """The TRACK rows of a scene whose frames hold `sightings[first:stop]`, nearest first."""
     tracks = np.zeros(stop - first, TRACK)
-    count = _index_tracks(scene, sightings, first, stop, tracks)
-    return tracks.take(np.argsort(tracks["gap"][:count], kind="stable"))
+    return tracks[: _fill_tracks(scene, sightings, first, stop, tracks)]
 
 
 def untouched_at_start(scene: Row, sightings: Table, tracks: Table) -> Table:
@@ -81,8 +80,9 @@ def untouched_at_start(scene: Row, sightings: Table, tracks: Table) -> Table:
     return tracks.take(np.flatnonzero(is_kept))
 
 
-@allocating_kernel
-def _index_tracks(scene: Row, sightings: Table, first: int, stop: int, tracks: Table) -> int:
+@register_jitable
+def fill_tracks(scene: Row, sightings: Table, first: int, stop: int, tracks: Table) -> int:
+    """`index_tracks`, into rows that are there already. Returns how many it filled."""
     is_indexed, count = np.zeros(stop - first, np.bool_), 0
     for row in range(first, stop):
         if not is_indexed[row - first]:
@@ -92,7 +92,13 @@ def _index_tracks(scene: Row, sightings: Table, first: int, stop: int, tracks: T
                 is_indexed[last - first] = True
             _describe(scene, sightings, row, last, tracks[count])
             count += 1
+    unordered = tracks[:count].copy()
+    for row, source in enumerate(np.argsort(unordered["gap"], kind="mergesort")):
+        tracks[row] = unordered[source]
     return count
+
+
+_fill_tracks = allocating_kernel(fill_tracks)
 
 
 @register_jitable

@@ -13,13 +13,16 @@ from drivegen.datamodules.rendering.birds_eye import SIZE_PX, draw_scene
 from drivegen.datamodules.rendering.overlay import enlarged_frames
 from drivegen.datamodules.scene.log import Command, Kind, Scene
 from drivegen.datamodules.videos import webm_bytes
+from drivegen.evaluators.closed_loop.rollouts import Rollout
 from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.report.pages import data_url
+from drivegen.evaluators.report.rollouts import played
 
 
 class Outcome(NamedTuple):
     scores: Mapping[str, float]
-    plans: np.ndarray  # [seeds, poses, 3]
+    plans: np.ndarray | None = None  # [seeds, poses, 3]
+    rollout: Rollout | None = None  # in closed loop
 
 
 class Card(NamedTuple):
@@ -43,9 +46,12 @@ class Cards:
         facts = ["ego status unknown"]
         if scene.ego.has_pose:
             facts = [f"{np.hypot(*scene.ego.velocity):.1f} m/s", f"command: {Command(scene.ego.command).name.lower()}"]
-        faults, drawn = self._faults(scene, outcome.plans) if outcome else ([], {})
+        faults, drawn = self._faults(scene, outcome.plans) if outcome and outcome.plans is not None else ([], {})
         birds_eye = data_url("image/png", png_bytes(draw_scene(scene, **drawn)))
         videos = [self._video(samples, token) for samples in self._samples]
+        if outcome and outcome.rollout:
+            url, faults = played(self._dataset, token, outcome.rollout)
+            videos.append(("in closed loop, with where the car went next", url))
         return Card(token, facts, videos, birds_eye, outcome.scores if outcome else {}, faults)
 
     def _video(self, samples: Samples, token: str) -> tuple[str, str | None]:

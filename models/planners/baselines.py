@@ -6,21 +6,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drivegen.datamodules.errors import InputError
+from drivegen.datamodules.errors import InputError, check_number
 from drivegen.datamodules.scene.log import FRAME_S
-from drivegen.datamodules.scene.planner import Observation
+from drivegen.datamodules.scene.planner import Observation, Present
 
 
 @dataclass(frozen=True)
 class ConstantVelocity:
-    """Straight ahead at the present speed."""
+    """Straight ahead at the present speed, or gaining speed steadily. Braking ends at a standstill."""
 
     poses: int = 8
+    acceleration_mps2: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_number("model.acceleration_mps2", self.acceleration_mps2, -10, 10)
 
     def plan(self, observation: Observation) -> Tensor:
         speed = observation.ego.velocity[:, -1].norm(dim=-1)
         plans = speed.new_zeros(len(speed), self.poses, 3)
-        plans[..., 0] = speed[:, None] * torch.arange(1, self.poses + 1, device=speed.device) * FRAME_S
+        times = torch.arange(1, self.poses + 1, device=speed.device) * FRAME_S
+        if self.acceleration_mps2 < 0:
+            times = times.minimum(speed[:, None] / -self.acceleration_mps2)
+        plans[..., 0] = (speed[:, None] + self.acceleration_mps2 / 2 * times) * times
         return plans
 
 
@@ -38,3 +45,6 @@ class Human:
         ]:
             raise InputError(f"The log of scene {short[0]} ends within {self.poses} poses. Use another planner.")
         return np.stack(futures)
+
+    def drive(self, present: Present) -> np.ndarray:
+        return present.logged_drive()

@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from drivegen.datamodules.errors import InputError, check_number
+from drivegen.datamodules.dataset import Dataset
+from drivegen.datamodules.errors import InputError, check_number, reading
 from drivegen.datamodules.rendering.footage import rendered
 from drivegen.datamodules.scene.log import FRAME, LIGHT, SIGHTING, TICKS_PER_FRAME, Log, build_log
 from drivegen.datamodules.scene.poses import poses_to_local, wrap_angles
@@ -109,6 +110,15 @@ class Town(Source):
             weather=Weather[(self.weather or ("rain" if rain < RAIN_SHARE else "clear")).upper()],
             traffic=traffic,
         )
+
+
+def town_of(dataset: Dataset) -> Town | None:
+    """The source that made a dataset, if that is the town and the dataset's pictures are its own."""
+    settings = dict(dataset.manifest.config.get("source", {}))
+    if settings.pop("_target_", None) != f"{__name__}.Town" or "generated" in dataset.manifest.origins:
+        return None
+    with reading(dataset.folder, "a town dataset", "Prepare it again."):
+        return Town(**settings)
 
 
 @dataclass(kw_only=True)

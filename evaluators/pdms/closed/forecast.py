@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
+from numba.extending import register_jitable
 
 from drivegen.datamodules.jit import allocating_kernel
 from drivegen.datamodules.scene.geometry import Box, boxes_touch, cos_sin, norm
@@ -38,8 +39,9 @@ def forecast(scene: Scene, graph: LaneGraph, red_lanes: list[int], ego: Box) -> 
     )
 
 
-@allocating_kernel
-def _extrapolate(now: Table, ego: Box, out: Table) -> int:
+@register_jitable
+def extrapolate(now: Table, ego: Box, out: Table) -> int:
+    """Fills a Forecast's sightings, and returns how many objects it has."""
     distances = np.array([norm(sighting.x - ego.x, sighting.y - ego.y) for sighting in now])
     seen, count = np.zeros(len(MOST_KEPT), np.int64), 0
     for row in np.argsort(distances, kind="mergesort"):
@@ -60,3 +62,6 @@ def _extrapolate(now: Table, ego: Box, out: Table) -> int:
         later.x, later.y = later.x + later.velocity_x * FORECAST_S, later.y + later.velocity_y * FORECAST_S
         later.frame, later.next, out[row].next = later.frame + FUTURE_FRAMES, NO_ROW, count + row
     return count
+
+
+_extrapolate = allocating_kernel(extrapolate)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from drivegen.datamodules.errors import InputError, some_of
+from drivegen.datamodules.errors import InputError, check_number, some_of
 from drivegen.datamodules.scene.idm import Driver
 from drivegen.datamodules.scene.log import TICKS_PER_FRAME, Scene
 from drivegen.datamodules.scene.map_building import distances
@@ -23,15 +24,13 @@ from drivegen.evaluators.pdms.closed.path import project, shifted_path
 from drivegen.evaluators.pdms.closed.proposals import propose
 from drivegen.evaluators.pdms.closed.route import centerline_lanes, repaired_route
 from drivegen.evaluators.pdms.one_scene import Course, extension_of, score_in
-from drivegen.evaluators.pdms.progress import ego_progress
+from drivegen.evaluators.pdms.progress import ego_progress_of
 from drivegen.evaluators.pdms.situation import HORIZON_TICKS, PAST, SCENE
 from drivegen.evaluators.pdms.totals import Column, gate_of, total_of
 from drivegen.evaluators.pdms.traffic import index_tracks
 from drivegen.evaluators.pdms.traffic_lights import index_red_lanes
 
-# In this order, the first of equal proposals wins.
-OFFSETS_M = (0.0, -1.0, 1.0)
-SPEED_LIMIT_SHARES = np.array([0.2, 0.4, 0.6, 0.8, 1.0])
+MAX_CHOICES = 16
 UNKNOWN_SPEED_LIMIT_MPS = 15.0
 IN_EVERY_FRAME = -1  # as bits
 
@@ -54,21 +53,48 @@ class ClosedPlan(NamedTuple):
 
 @dataclass(frozen=True)
 class PDMClosed:
-    """PDM-Closed as a Planner."""
+    """PDM-Closed as a Planner. The defaults are NAVSIM's. With one offset and one share, it is plain IDM."""
 
     poses: int = 8
+    offsets_m: Sequence[float] = (0.0, -1.0, 1.0)  # to the left; the first of equal proposals wins
+    speed_limit_shares: Sequence[float] = (0.2, 0.4, 0.6, 0.8, 1.0)
+    min_gap_m: float = Driver().min_gap_m
+    headway_s: float = Driver().headway_s
+    max_acceleration_mps2: float = Driver().max_acceleration_mps2
+    max_deceleration_mps2: float = Driver().max_deceleration_mps2
     privileged = True
 
+    def __post_init__(self) -> None:
+        for name, least, most in ("offsets_m", -4, 4), ("speed_limit_shares", 0.01, 3):
+            if not isinstance(values := getattr(self, name), list | tuple) or not 1 <= len(values) <= MAX_CHOICES:
+                raise InputError(f"model.{name} is {values!r}. Give a list of 1 to {MAX_CHOICES} numbers.")
+            for value in values:
+                check_number(f"One of model.{name}", value, least, most)
+        for name in Driver._fields[:-1]:
+            check_number(f"model.{name}", getattr(self, name), 0.01, 100)
+
+    @property
+    def driver(self) -> Driver:
+        return Driver(*(float(getattr(self, name)) for name in Driver._fields[:-1]))  # type: ignore[arg-type]
+
     def plan(self, observation: Observation) -> np.ndarray:
-        plans = np.stack([plan_closed(scene).poses for scene in observation.scenes])
+        plans = np.stack([best_of(proposals_for(scene, self), False).poses for scene in observation.scenes])
         return plans[:, TICKS_PER_FRAME::TICKS_PER_FRAME][:, : self.poses]
+
+    def drive(self, simulation: Any) -> np.ndarray:
+        from drivegen.evaluators.closed_loop.replanning import replan
+
+        return replan(self, simulation)
+
+
+OFFICIAL = PDMClosed()
 
 
 def plan_closed(scene: Scene, is_extended: bool = False) -> ClosedPlan:
     return best_of(proposals_for(scene), is_extended)
 
 
-def proposals_for(scene: Scene) -> Proposals:
+def proposals_for(scene: Scene, planner: PDMClosed = OFFICIAL) -> Proposals:
     if scene.road is None or not len(scene.route):
         raise InputError(f"scene {scene.token} has no map or no route, which PDM-Closed needs. Use another planner.")
     graph, ego = graph_of(scene.road), _scene_row(scene)
@@ -83,8 +109,10 @@ def proposals_for(scene: Scene) -> Proposals:
     red_lanes = graph.lanes_among(route, set(scene.red_lane_ids.tolist()))
     expected = forecast(scene, graph, red_lanes, car)
     limit = scene.road.areas["speed_limit"][lanes[0]]
-    speeds = SPEED_LIMIT_SHARES * (UNKNOWN_SPEED_LIMIT_MPS if math.isnan(limit) else limit)
-    proposals = [propose(shifted_path(centerline, left), ego, expected, Driver(), speeds) for left in OFFSETS_M]
+    speeds = np.array(planner.speed_limit_shares, float) * (UNKNOWN_SPEED_LIMIT_MPS if math.isnan(limit) else limit)
+    proposals = [
+        propose(shifted_path(centerline, left), ego, expected, planner.driver, speeds) for left in planner.offsets_m
+    ]
     plans = poses_to_local(poses_of(scene.ego), np.concatenate(proposals))
     tracks = index_tracks(ego, expected.sightings, 0, len(expected.sightings))
     return Proposals(course, plans, expected.sightings, tracks, red_lanes)
@@ -98,7 +126,7 @@ def best_of(proposals: Proposals, is_extended: bool) -> ClosedPlan:
         red = index_red_lanes(course.scene, course.road, dict.fromkeys(red_lanes, IN_EVERY_FRAME))
         extension = extension_of(np.zeros(0, PAST), red)
     out = score_in(course, sightings, tracks, plans[:, : HORIZON_TICKS + 1], extension, HOLD_TICKS)
-    scores = _scores_among(out, is_extended)
+    scores = scores_among(out, is_extended)
     return ClosedPlan(course, plans[scores.argmax()], scores)
 
 
@@ -135,12 +163,11 @@ def _legs(graph: LaneGraph, lanes: list[int], centerline: np.ndarray) -> Table:
     )
 
 
-def _scores_among(out: np.ndarray, is_extended: bool) -> np.ndarray:
-    """Proposals are measured against the one that gets furthest. v2 has no history here, and lets comfort pass."""
+def scores_among(out: np.ndarray, is_extended: bool) -> np.ndarray:
+    """Proposals, on the last axis, are measured against the one that gets furthest. v2 lets comfort pass here."""
     metres, gates = out[Column.PROGRESS_M], gate_of(out, is_extended)
-    furthest = (gates * metres).max()
-    pairs = zip(metres.tolist(), gates.tolist(), strict=True)
-    out[Column.EGO_PROGRESS] = [ego_progress(*pair, furthest, is_extended) for pair in pairs]
+    furthest = (gates * metres).max(axis=-1, keepdims=True)
+    out[Column.EGO_PROGRESS] = ego_progress_of(metres, gates, furthest, is_extended)
     if is_extended:
         out[Column.HISTORY_COMFORT] = 1
     return total_of(out, is_extended)

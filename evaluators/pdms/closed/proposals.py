@@ -53,7 +53,7 @@ def propose(path: Path, ego: Row, expected: Forecast, driver: Driver, target_spe
     rings, vertices, counts = ring_tables(red) if len(red) else (_NO_RINGS, _NO_VERTICES, np.zeros(0, int))
     red_distances = [project(path.legs, path.points, x, y) for x, y in shapely.get_coordinates(shapely.centroid(red))]
     obstacles = Obstacles(objects, distances, rings, vertices, np.column_stack(ranges(counts)), np.array(red_distances))
-    return _drive(path, obstacles, driver, target_speeds, start, ego.velocity_x)
+    return _drive_along(path, obstacles, driver, target_speeds, start, ego.velocity_x)
 
 
 @register_jitable
@@ -63,8 +63,8 @@ def _object_box(sighting: Row, tick: int) -> Box:
     return Box(x, y, cos, sin, sighting.length * 0.5, sighting.width * 0.5)
 
 
-@allocating_kernel
-def _distances_in_corridor(path: Path, objects: Table, swept: Outline) -> np.ndarray:
+@register_jitable
+def distances_in_corridor(path: Path, objects: Table, swept: Outline) -> np.ndarray:
     distances = np.full((PLAN_TICKS // HOLD_TICKS + 1, len(objects)), -math.inf)
     for index in range(len(objects)):
         # The object moves along its own length, so one longer box holds all its places.
@@ -84,8 +84,8 @@ def _distances_in_corridor(path: Path, objects: Table, swept: Outline) -> np.nda
     return distances
 
 
-@allocating_kernel
-def _drive(
+@register_jitable
+def drive_along(
     path: Path, obstacles: Obstacles, driver: Driver, target_speeds: np.ndarray, start: float, speed: float
 ) -> np.ndarray:
     count = len(target_speeds)
@@ -133,3 +133,6 @@ def _leader(
     if nearest == math.inf:
         return Leader(path.points[-1].distance, speed, HALF_LENGTH_M)
     return Leader(distance + nearest, speed, inherited.rear_length)
+
+
+_distances_in_corridor, _drive_along = allocating_kernel(distances_in_corridor), allocating_kernel(drive_along)

@@ -1,0 +1,1 @@
+"""Driving in closed loop, and nuPlan's scores. docs/closed_loop.md defines them."""

@@ -1,0 +1,168 @@
+"""Runs a planner through a stage, in closed loop or along the logged drive. conf/metric explains the settings."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from drivegen.datamodules.clips.loading import collated
+from drivegen.datamodules.dataset import Dataset
+from drivegen.datamodules.errors import InputError, check_number, some_of
+from drivegen.datamodules.scene.log import TICKS_PER_FRAME
+from drivegen.datamodules.scene.planner import EgoHistory, Observation
+from drivegen.datamodules.scene.vehicle import TICK_S
+from drivegen.evaluators.closed_loop.cls import ClosedLoopScore
+from drivegen.evaluators.closed_loop.observing import ego_histories, scenes_now
+from drivegen.evaluators.closed_loop.ols import open_loop_score
+from drivegen.evaluators.closed_loop.simulation import Simulation
+from drivegen.evaluators.closed_loop.stage import Stage, logged_ticks
+from drivegen.evaluators.closed_loop.state import FUTURE_TICKS, MAX_TICKS
+from drivegen.evaluators.measuring import checked_plans, sensors_of
+from drivegen.evaluators.pdms.situation import HORIZON_TICKS
+from drivegen.evaluators.versions import CLS, OLS, Version
+
+TICKS_PER_S = round(1 / TICK_S)
+TRAFFIC = "replayed", "reactive"
+
+
+class Outcome(NamedTuple):
+    terms: dict[str, np.ndarray]
+    is_valid: np.ndarray
+    simulation: Simulation
+
+
+class Pilot:
+    """Asks a planner for its plans in a simulation."""
+
+    def __init__(self, planner: Any, simulation: Simulation, device: str = "cpu") -> None:
+        self._planner, self._simulation, self._device, stage = planner, simulation, device, simulation.stage
+        self._sensors = () if hasattr(planner, "drive") else sensors_of(planner)
+        self._rides = []
+        if self._sensors:
+            from drivegen.datamodules.sources.town.ride import Ride
+
+            self._rides = [Ride(stage.dataset, scene) for scene in stage.scenes]
+
+    def watch(self) -> None:
+        """After every step, so that a clip has the frames between two plans."""
+        simulation = self._simulation
+        for ride, tick, scene in zip(
+            self._rides, simulation.now, scenes_now(simulation) if self._rides else (), strict=False
+        ):
+            ride.arrive(int(tick), scene)
+
+    @torch.no_grad()
+    def plans(self) -> np.ndarray:
+        planner, simulation = self._planner, self._simulation
+        if hasattr(planner, "drive"):
+            return planner.drive(simulation)
+        seen = {name: collated([getattr(ride, name)() for ride in self._rides]) for name in self._sensors}
+        seen["ego"] = EgoHistory(*map(torch.from_numpy, ego_histories(simulation)))
+        if self._device != "cpu":
+            from lightning.fabric.utilities import move_data_to_device
+
+            seen = move_data_to_device(seen, torch.device(self._device))
+        scenes = scenes_now(simulation) if getattr(planner, "privileged", False) else ()
+        observation = Observation([scene.token for scene in simulation.stage.scenes], scenes=scenes, **seen)
+        plans = checked_plans(planner.plan(observation), f"{type(planner).__name__}.plan", observation)
+        if plans.shape[1] > 1:
+            raise InputError(
+                f"{type(planner).__name__}.plan: gives several plans a scene, and a car follows one. Give one."
+            )
+        return plans[:, 0].cpu().numpy()
+
+
+@dataclass(frozen=True)
+class _Simulated:
+    name: str
+    duration_s: float = 15
+    shorten: bool = False
+
+    def __post_init__(self) -> None:
+        check_number("metric.duration_s", self.duration_s, 2 if self.name == CLS.name else 5, MAX_TICKS * TICK_S)
+
+    def lengths(self, dataset: Dataset, tokens: Sequence[str]) -> np.ndarray:
+        """Each scene's, in ticks. One whose log ends sooner is cut only if the user has asked for that."""
+        asked = round(self.duration_s * TICKS_PER_S)
+        allowed = np.array([logged_ticks(dataset[number]) for number in dataset.numbers_of(tokens)])
+        if not self.shorten and (
+            short := [token for token, ticks in zip(tokens, allowed, strict=True) if ticks < asked]
+        ):
+            raise InputError(
+                f"{dataset.folder}: the logs of {len(short)} of {len(tokens)} scenes end within {self.duration_s:g} s "
+                f"({some_of(short)}). Give a duration_s of {allowed.min() * TICK_S:g}, "
+                "or shorten=true to run each for as long as its log allows."
+            )
+        return np.minimum(allowed, asked)
+
+
+@dataclass(frozen=True)
+class ClosedLoop(_Simulated):
+    name: str = CLS.name
+    rate_hz: float = 10
+    traffic: str = TRAFFIC[0]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("metric.rate_hz", self.rate_hz, TICKS_PER_S / HORIZON_TICKS, TICKS_PER_S)
+        if not np.isclose(TICKS_PER_S / self.rate_hz, round(TICKS_PER_S / self.rate_hz), atol=0.01):
+            raise InputError(f"metric.rate_hz is {self.rate_hz}. Give one that divides 10 Hz, such as 5, 2, 1 or 0.25.")
+        if self.traffic not in TRAFFIC:
+            raise InputError(f"metric.traffic is {self.traffic!r}. Give {' or '.join(TRAFFIC)}.")
+
+    @property
+    def version(self) -> Version:
+        length = f"{'up to ' * self.shorten}{self.duration_s:g} s"
+        return CLS._replace(version=f"{CLS.version} ({length} at {self.rate_hz:g} Hz, {self.traffic} traffic)")
+
+    def drive(self, planner: Any, stage: Stage, device: str = "cpu") -> Simulation:
+        simulation = Simulation(stage, self.traffic == "reactive")
+        pilot = Pilot(planner, simulation, device)
+        for tick in range(simulation.ticks):
+            if tick % round(TICKS_PER_S / self.rate_hz) == 0:
+                simulation.take(pilot.plans())
+            simulation.step()
+            pilot.watch()
+        return simulation
+
+    def run(self, planner: Any, stage: Stage, device: str = "cpu") -> Outcome:
+        simulation = self.drive(planner, stage, device)
+        return Outcome(ClosedLoopScore(simulation)(), simulation.fleet.runs["is_valid"], simulation)
+
+
+@dataclass(frozen=True)
+class OpenLoop(_Simulated):
+    name: str = OLS.name
+
+    @property
+    def version(self) -> Version:
+        return OLS._replace(version=f"{OLS.version} ({'up to ' * self.shorten}{self.duration_s:g} s)")
+
+    def run(self, planner: Any, stage: Stage, device: str = "cpu") -> Outcome:
+        simulation = Simulation(stage)
+        moments = [
+            (at_2_hz(plans)[:, 1::2], at_2_hz(logged)[:, 1::2])
+            for plans, logged in _each_second(planner, simulation, device)
+        ]
+        plans, logged = (np.stack(each, axis=1) for each in zip(*moments, strict=True))
+        counts = (stage.ticks - FUTURE_TICKS) // TICKS_PER_S + 1
+        return Outcome(*open_loop_score(plans, logged[:, :, : plans.shape[2]], counts), simulation)
+
+
+def at_2_hz(plans: np.ndarray) -> np.ndarray:
+    """From 2 Hz or 10 Hz, with or without a start of their own."""
+    first = plans.shape[1] % TICKS_PER_FRAME + TICKS_PER_FRAME - 1
+    return plans if plans.shape[1] < HORIZON_TICKS else plans[:, first::TICKS_PER_FRAME]
+
+
+def _each_second(planner: Any, simulation: Simulation, device: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The plans and the logged drives, for as long as 5 s of those lie within the run."""
+    pilot = Pilot(planner, simulation, device)
+    yield pilot.plans(), simulation.logged_drive()
+    while simulation.tick + TICKS_PER_S + FUTURE_TICKS <= simulation.ticks:
+        for _ in range(TICKS_PER_S):
+            simulation.follow_log(1)
+            pilot.watch()
+        yield pilot.plans(), simulation.logged_drive()
