@@ -1,30 +1,6 @@
 import csv
-import os
-import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
-
-
-@pytest.fixture
-def open_page():
-    """Opens a file in Chromium, and holds that it asks for nothing else and reports no error."""
-    if not shutil.which("chromium"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
-    faults = []
-    with sync_playwright() as playwright:
-        flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-
-        def opened(path):
-            page = browser.new_page()
-            page.on("request", lambda request: request.url.startswith(("data:", "file:")) or faults.append(request.url))
-            page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-            page.goto(path.as_uri())
-            return page
-
-        yield opened
-    assert faults == []
 
 
 def test_the_worst_scenes_come_first_and_their_clips_play(drivegen, town, tmp_path, open_page):
@@ -59,3 +35,18 @@ def test_scenes_without_clips_and_a_scored_submission(drivegen, openscene, share
 )
 def test_bad_settings(refusal, town, setting, cause):
     assert cause in refusal("show", f"data={town}", setting)
+
+
+def test_a_rollout_plays_with_what_the_car_hit(drivegen, town, tmp_path, open_page):
+    drivegen("evaluate", f"data={town}", "model=constant_velocity", "metric=cls", "metric.duration_s=4", "out=loop")
+    with (tmp_path / "loop/scores.csv").open() as file:
+        crash = next(row["token"] for row in csv.DictReader(file) if float(row["no_at_fault_collisions"]) < 1)
+    drivegen("show", f"data={town}", "results=loop", f"tokens=[{crash}]", "out=page")
+    page = open_page(tmp_path / "page/index.html")
+    assert "Hit " in page.locator("article").inner_text()
+    assert (
+        page.locator("video").last.evaluate(
+            "video => new Promise(done => video.ontimeupdate = () => done(video.duration))"
+        )
+        >= 4
+    )
