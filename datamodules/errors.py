@@ -26,7 +26,8 @@ def reading(path: Path | str, what: str, remedy: str) -> Iterator[None]:
 
 
 def check_number(name: str, value: Any, least: float, most: float, whole: bool = False) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral if whole else Real) or not least <= value <= most:
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not (is_number and least <= value <= most):
         raise InputError(f"{name} is {value!r}. Give a {'whole ' * whole}number from {least} to {most}.")
 
 

@@ -116,7 +116,7 @@ class Coevaluation:
         """The header and the rows of coeval.csv."""
         names = [name + part for name in next(iter(self.table.values())) for part in ("", "_low", "_high")]
         about = [self.feature_name, len(self.real.dataset)]
-        rows = [
+        rows: list[list[object]] = [
             [variant, *(number for each in row.values() for number in each), *about]
             for variant, row in self.table.items()
         ]

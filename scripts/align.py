@@ -133,7 +133,7 @@ def _save(config: DictConfig, out: Path, study: Alignment, tokens: list[str], su
     }
     for name, (header, cells) in tables.items():
         with whole_file(out / name) as partial:
-            write_csv(partial, header, cells)  # type: ignore[arg-type]
+            write_csv(partial, header, cells)
     with open_logger(config, out, settings_of(config)) as logger:
         if logger:
             figures = {f"{row.metric}/{row.family}/spearman": row.spearman.mean for row in study.correlations}

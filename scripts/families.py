@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from hydra import compose
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, check_number, reading
 from drivegen.datamodules.progress import with_progress
-from drivegen.datamodules.scene.log import TICKS_PER_FRAME
+from drivegen.datamodules.scene.log import FUTURE_FRAMES, TICKS_PER_FRAME
 from drivegen.evaluators.alignment import BATCH_SIZE
 from drivegen.evaluators.closed_loop.driving import ClosedLoop, at_2_hz
 from drivegen.evaluators.closed_loop.simulation import Simulation
@@ -39,9 +39,8 @@ def rule_based(families: DictConfig | None) -> list[Entrant]:
         with reading(f"rule_based.{family}", "a family", "Give it a model: and a grid: of lists."):
             model, points = compose("evaluate", [f"model={settings['model']}"]).model, _points(settings["grid"])
         entrants += [
-            Entrant(_name(family, point), family, build(OmegaConf.merge(model, {"poses": 10}, point)))
-            for point in points
-        ]  # type: ignore[arg-type]
+            Entrant(_name(family, point), family, build(model, poses=FUTURE_FRAMES, **point)) for point in points
+        ]
     return entrants
 
 

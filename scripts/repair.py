@@ -83,7 +83,7 @@ def _datasets(config: DictConfig, steps: Steps) -> tuple[Any, dict[str, Any]]:
 
 def _planners(config: DictConfig, steps: Steps, data: Any, model: dict[str, Any]) -> dict[str, Any]:
     def trained(name: str, length: int, **settings: Any) -> Path:
-        trainer = {"max_steps": length, "max_epochs": -1, "gradient_clip_val": 10}
+        trainer: dict[str, Any] = {"max_steps": length, "max_epochs": -1, "gradient_clip_val": 10}
         trainer["precision"] = precision_for(config.precision, torch_device(config.device))
         # Nothing is held out, so each planner is its run's last, and no test has a say in it.
         settings |= {"datamodule": {"batch_size": config.batch_size, "val_share": 0}, "seed": config.seed}

@@ -4,12 +4,13 @@ defaults:
   - override /model: generator_small
 
 export: true
+compile: true
 model:
   tokenizer_checkpoint: runs/tokenizer/best.ckpt
   cache_latents: true
 datamodule:
   batch_size: 8
 trainer:
-  max_epochs: 5
+  max_epochs: 6
   precision: bf16-mixed
   gradient_clip_val: 1

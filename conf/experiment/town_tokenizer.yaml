@@ -6,6 +6,6 @@ defaults:
 datamodule:
   batch_size: 12
 trainer:
-  max_epochs: 7
+  max_epochs: 8
   precision: bf16-mixed
   gradient_clip_val: 1

@@ -126,7 +126,7 @@ def lit_lamps(signals: Table, ego: Poses) -> Table:
     x, y, heading = poses_to_local(ego, poses_of(heads)).T
     is_red, height = heads["surface"] == Surface.RED_LIGHT, (SIGNAL_TOP_M - SIGNAL_BOTTOM_M) / 2
     z, kind = SIGNAL_BOTTOM_M + height * (is_red + 0.5), np.where(is_red, Lamp.RED, Lamp.GREEN)
-    sizes = {"length": 0.01, "width": heads["width"], "height": height}
+    sizes: dict = {"length": 0.01, "width": heads["width"], "height": height}
     lamps = table(BOX, len(heads), x=x, y=y, z=z, heading=heading, kind=kind, **sizes)
     return lamps[(x > 0) & (x * np.cos(heading) + y * np.sin(heading) > 0)]
 

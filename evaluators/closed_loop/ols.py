@@ -33,7 +33,7 @@ def open_loop_score(plans: Poses, logged: Poses, counts: np.ndarray) -> tuple[di
         return (np.array(values) * is_asked).sum(axis=2) / counts
 
     misses = mean([distance[..., :seconds].max(axis=2) > MISS_BEYOND_M[seconds] for seconds in horizons])
-    terms = {OLS_GATE: (misses <= MAX_MISS_RATE).all(axis=0)}
+    terms: dict = {OLS_GATE: (misses <= MAX_MISS_RATE).all(axis=0)}
     for name, errors, worst in ("distance", distance, WORST_DISTANCE_M), ("heading", heading, WORST_HEADING_RAD):
         average, final = (
             [pick(errors[..., :seconds]) for seconds in horizons]

@@ -38,7 +38,7 @@ def replan(planner: PDMClosed, simulation: Simulation) -> np.ndarray:
     """[B, 51, 3] in each car's frame, from the chosen path's nearest point."""
     fleet, shares = simulation.fleet, np.array(planner.speed_limit_shares, float)
     scenes, world = len(fleet.runs), _forecast_world(simulation)
-    proposals = np.empty((scenes, len(planner.offsets_m), len(shares), PLAN_TICKS + 1, 3))
+    proposals: np.ndarray = np.empty((scenes, len(planner.offsets_m), len(shares), PLAN_TICKS + 1, 3))
     _forecast(world, fleet)
     for number, left_m in enumerate(planner.offsets_m):
         paths = simulation.stage.paths(float(left_m))

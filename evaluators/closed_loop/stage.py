@@ -14,7 +14,7 @@ from drivegen.datamodules.scene.polyline import LEG, POINT
 from drivegen.datamodules.scene.vehicle import TICK_S
 from drivegen.datamodules.tables import Table, joined, ranges, table
 from drivegen.evaluators.closed_loop.state import ACTOR, FUTURE_TICKS, LIGHT, MAX_TICKS, PAST_TICKS, RUN, TICK
-from drivegen.evaluators.pdms.closed.graph import graph_of
+from drivegen.evaluators.pdms.closed.graph import LaneGraph, graph_of
 from drivegen.evaluators.pdms.closed.path import Path, corridor, project, shifted_path
 from drivegen.evaluators.pdms.scenes import Scenes
 from drivegen.evaluators.pdms.situation import SCENE, Situation, scene_at, views_at
@@ -60,7 +60,7 @@ class Stage:
     def _paths(self, left_m: float) -> Paths:
         paths, reaches = [], []
         for scene, lanes, lights in zip(self.scenes, self._lanes, self._lights, strict=True):
-            graph = graph_of(scene.road)
+            graph = _graph(scene)
             paths.append(path := shifted_path(np.concatenate([graph.poses(lane) for lane in lanes]), left_m))
             swept = corridor(path, 0, np.inf) if len(lights) else None
             reaches += [_reach(path, swept, graph.polygon(area)) for area in lights["area"].tolist()]
@@ -83,6 +83,11 @@ def _commands(scene: Scene, count: int) -> np.ndarray:
     return scene.log.frames["command"].take(scene.frame - PAST_TICKS // TICKS_PER_FRAME + np.arange(count), mode="clip")
 
 
+def _graph(scene: Scene) -> LaneGraph:
+    assert scene.road is not None
+    return graph_of(scene.road)
+
+
 def _lanes_of(scene: Scene, legs: Table) -> list[int]:
     assert scene.road is not None
     firsts, stops = scene.road.areas["first_point"], scene.road.areas["stop_point"]
@@ -96,10 +101,10 @@ def _actors(scene: Scene, ticks: int) -> Table:
 
 
 def _lights(scene: Scene, route: Sequence[int], distances: dict[int, float]) -> Table:
-    graph = graph_of(scene.road)
+    graph = _graph(scene)
     frames = scene.red_frames(MAX_TICKS // TICKS_PER_FRAME)
     lanes = graph.lanes_among(route, frames)
-    columns = {
+    columns: dict = {
         "red_frames": [frames[graph.ids[lane]] for lane in lanes],
         "distance": [distances.get(lane, np.nan) for lane in lanes],
     }

@@ -31,9 +31,7 @@ def ego_progress(metres: float, gate: float, reference_metres: float, is_extende
 def ego_progress_of(metres: np.ndarray, gates: np.ndarray, reference: np.ndarray, is_extended: bool) -> np.ndarray:
     """`ego_progress` on arrays."""
     out = np.empty(metres.shape)
-    _fill(
-        *(np.broadcast_to(each, out.shape).flatten() for each in (metres, gates, reference)), is_extended, out.ravel()
-    )  # type: ignore[call-arg]
+    _fill(metres.flatten(), gates.flatten(), np.broadcast_to(reference, out.shape).flatten(), is_extended, out.ravel())
     return out
 
 

@@ -34,8 +34,8 @@ def _planners(study: Alignment) -> Figure:
     figure, axes = panels([f"{metric.upper()} against CLS" for metric in METRICS], columns=2, scale=1.4)
     for each, metric in zip(axes, METRICS, strict=True):
         for family in dict.fromkeys(study.families.tolist()):
-            means = (study.scores[name][study.families == family].mean(axis=1) for name in (metric, "cls"))
-            each.scatter(*means, s=16, alpha=0.8, label=family.replace("$", r"\$"))
+            x, y = (study.scores[name][study.families == family].mean(axis=1) for name in (metric, "cls"))
+            each.scatter(x, y, s=16, alpha=0.8, label=family.replace("$", r"\$"))
         each.set(xlabel=metric.upper(), xlim=(-0.02, 1), ylim=(-0.02, 1))
     axes[0].set_ylabel("CLS")
     axes[0].legend(frameon=False, fontsize="small", loc="upper left")

@@ -122,7 +122,7 @@ def _histograms(study: Coevaluation) -> Figure | None:
         return None
     figure, axes = panels(list(tested), columns=6, scale=0.58)
     for each, p_values in zip(axes, tested.values(), strict=True):
-        *_, bars = each.hist(p_values, round(1 / SIGNIFICANCE), (0, 1), color="#2468b4")
+        *_, bars = each.hist(p_values, round(1 / SIGNIFICANCE), range=(0, 1), color="#2468b4")
         bars[0].set_color("#c83232")  # type: ignore[index, union-attr]
     figure.supxlabel("p", fontsize="medium")
     figure.supylabel("scenes", fontsize="medium")

@@ -60,7 +60,7 @@ def snapshots(
     examples = Examples(*(each[: max(round(len(each) * data_share), 1)] for each in examples))
     random, planner = torch.Generator().manual_seed(seed), StateMLP(examples, width, reads_status)
     # From its own generator, since several train at once.
-    for layer in planner.layers[::2]:
+    for layer in (each for each in planner.layers if isinstance(each, nn.Linear)):
         nn.init.kaiming_uniform_(layer.weight, 5**0.5, generator=random)
         nn.init.zeros_(layer.bias)
     optimizer = torch.optim.Adam(planner.parameters(), LEARNING_RATE, fused=True)

@@ -1,6 +1,7 @@
 """conf/features has a file for each. A frame that a clip lacks is stood in for by the nearest one."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from huggingface_hub import hf_hub_download
@@ -46,7 +47,7 @@ class XClipFeatures(nn.Module):
         super().__init__()
         self.name = Path(weights).name
         with reading(weights, "an X-CLIP model", "Give features.weights= its name on Hugging Face, or its folder."):
-            self.network = XCLIPModel.from_pretrained(weights, use_safetensors=True)
+            self.network: Any = XCLIPModel.from_pretrained(weights, use_safetensors=True)
         self.mean, self.deviation = (
             nn.Buffer(torch.tensor(each)[:, None, None]) for each in (OPENAI_CLIP_MEAN, OPENAI_CLIP_STD)
         )

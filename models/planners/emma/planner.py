@@ -57,7 +57,8 @@ class EMMA(LearnedPlanner):
         self.base, self.encoder_path = base, encoder
         self.cache_features, self.feature_dropout = cache_features, feature_dropout
         parts = named_base(base) if isinstance(base, str) else small_base(**base)
-        self.network, self.tokenizer = parts.model, parts.tokenizer
+        self.network: Any = parts.model
+        self.tokenizer = parts.tokenizer
         for name, colors in ("pixel_mean", parts.mean), ("pixel_deviation", parts.deviation):
             # A whole row of pixels, laid out as a collage's, for arithmetic is slow on runs of three numbers.
             row = 255 * torch.tensor(colors).repeat(1, self.network.config.vision_config.image_size, 1)

@@ -110,7 +110,7 @@ def small_base(channels: int, width: int, layers: int) -> Base:
     config = LlavaConfig(
         vision_config=FrameEncoderConfig(channels=channels, hidden_size=2 * width),
         text_config=decoder,
-        image_token_index=tokenizer.convert_tokens_to_ids(IMAGE_TOKEN),
+        image_token_index=tokenizer.get_vocab()[IMAGE_TOKEN],
         vision_feature_select_strategy="full",
         vision_feature_layer=-1,
     )
