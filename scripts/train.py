@@ -16,6 +16,7 @@ from drivegen.datamodules.folders import whole_file
 from drivegen.evaluators.measuring import sensors_of
 from drivegen.evaluators.versions import version_named
 from drivegen.models.checkpoints import export, read_checkpoint
+from drivegen.models.cpu.memory import keep_freed_memory
 from drivegen.models.learning import Learner
 from drivegen.scripts.application import build, path_of, settings_of
 from drivegen.scripts.caching import fill_cache
@@ -45,6 +46,7 @@ def run(config: DictConfig) -> None:
 
 
 def _train(config: DictConfig, out: Path) -> None:
+    keep_freed_memory()
     seed_everything(config.seed, workers=True, verbose=False)
     settings, last = settings_of(config), out / LAST if (out / LAST).exists() else None
     if last:

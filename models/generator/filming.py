@@ -11,6 +11,7 @@ from lightning.fabric.utilities import move_data_to_device
 
 from drivegen.datamodules.clips.batch import Batch
 from drivegen.datamodules.clips.loading import collated
+from drivegen.models.cpu.memory import keep_freed_memory
 from drivegen.models.generator.generator import Generator, setting_of
 from drivegen.models.generator.sampling import Sampling
 from drivegen.models.learning import autocast
@@ -26,6 +27,7 @@ class Filming:
 
     def __call__(self, scenes: Iterator[Batch]) -> Iterator[np.ndarray]:
         """Each scene's video [frames, height, width, 3]. A CPU takes scenes singly, so no batch changes a bit of it."""
+        keep_freed_memory()
         is_on_cpu = self.generator.device.type == "cpu"
         batches = itertools.batched(scenes, 1 if is_on_cpu else self.batch_size)
         if not is_on_cpu or self.generator.has_pretrained_parts:

@@ -13,6 +13,7 @@ import torch
 
 from drivegen.datamodules.clips.loading import scene_loader
 from drivegen.models.checkpoints import read_checkpoint
+from drivegen.models.cpu.memory import keep_freed_memory
 from drivegen.models.planners.transfuser.planner import TransFuser
 from drivegen.scripts.benchmarks.timing import (
     command_seconds,
@@ -77,6 +78,7 @@ def time_evaluation(options: argparse.Namespace, folder: Path, cores: int) -> No
 
 def time_training(options: argparse.Namespace, folder: Path, cores: int) -> None:
     torch.set_num_threads(cores)
+    keep_freed_memory()
     model = read_checkpoint(folder / CHECKPOINT).load_into(TransFuser()).train()
     batch = next(iter(scene_loader(folder / "few", ("view", "lidar", "targets"), TRAINING_BATCH)))
     optimizer = torch.optim.Adam(model.parameters(), model.learning_rate, fused=True)
