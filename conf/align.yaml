@@ -13,7 +13,7 @@ closed_loop:  # as metric=cls
   traffic: replayed
   shorten: false
 sweep:  # other values, each tried with the rest as above; sweep=null skips them
-  duration_s: [5, 10]
+  duration_s: [5, 10]  # those below the above
   rate_hz: [1, 2]
   horizon_s: [1, 2, 3]
   traffic: [reactive]

@@ -34,7 +34,7 @@ def output_folder(out: Path, last: str, resume_key: str | None = None) -> Iterat
             yield stage
         except BaseException:
             if resume_key is None or not any(path.is_file() and path.stat().st_size for path in stage.rglob("*")):
-                shutil.rmtree(work)
+                shutil.rmtree(stage if any(each != stage for each in work.glob("[!.]*")) else work)
                 if is_new:
                     with suppress(OSError):
                         out.rmdir()
@@ -87,9 +87,12 @@ def _refuse_if_used(out: Path, last: str) -> None:
 
 def _stage(work: Path, resume_key: str | None) -> Path:
     stage = work / (resume_key or "files")
-    for earlier in work.glob("[!.]*"):
-        if earlier != stage or resume_key is None:
-            shutil.rmtree(earlier)
+    if resume_key is None and stage.exists():
+        shutil.rmtree(stage)
+    if any(earlier != stage for earlier in work.glob("[!.]*")):
+        print(
+            f"{work.parent} holds an unfinished run with other settings, which goes once this one finishes", flush=True
+        )
     if stage.exists():
         print(f"Resuming the unfinished run in {work.parent}", flush=True)
     stage.mkdir(exist_ok=True)

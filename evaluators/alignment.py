@@ -1,8 +1,9 @@
 """How well open-loop scores predict closed-loop driving, across many planners. P planners, N scenes."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, check_number
 from drivegen.datamodules.scene.log import FRAME_S
 from drivegen.evaluators.closed_loop.cls import ClosedLoopScore
-from drivegen.evaluators.closed_loop.driving import TICKS_PER_S, ClosedLoop, OpenLoop, Pilot, at_2_hz
+from drivegen.evaluators.closed_loop.driving import TICKS_PER_S, ClosedLoop, OpenLoop, Pilot, at_2_hz, batch_size_for
 from drivegen.evaluators.closed_loop.simulation import Simulation
 from drivegen.evaluators.closed_loop.stage import Stage
 from drivegen.evaluators.pdms.closed.planner import OFFICIAL
@@ -21,7 +22,7 @@ from drivegen.evaluators.pdms.horizons import score_over
 from drivegen.evaluators.statistics import CONFIDENCE, Estimate
 
 POOLED, METRICS, PDMS_HORIZON_S = "all", ("pdms", "ols"), 4
-BATCH_SIZE, RESAMPLES, LEAST_PLANNERS = 128, 1000, 3
+RESAMPLES, LEAST_PLANNERS = 1000, 3
 # Means closer than this differ by rounding alone.
 TIE_DECIMALS = 9
 
@@ -42,29 +43,35 @@ def varied(setting: str, value: object) -> str:
 class Bench:
     """Scores one planner after another in every way that a study needs."""
 
-    def __init__(self, dataset: Dataset, tokens: list[str], loop: ClosedLoop, sweep: Sweep, device: str) -> None:
-        self._loop, self._sweep, self._device = loop, sweep, device
-        self._open_loop = OpenLoop(duration_s=loop.duration_s)
+    def __init__(
+        self, dataset: Dataset, tokens: list[str], loop: ClosedLoop, open_loop: OpenLoop, sweep: Sweep, device: str
+    ) -> None:
+        for seconds in sweep.duration_s:
+            check_number("One of sweep.duration_s", seconds, 2, math.inf)
+        sweep = sweep._replace(duration_s=[each for each in sweep.duration_s if each < loop.duration_s])
+        self._loop, self._open_loop, self._sweep, self._device = loop, open_loop, sweep, device
         self._loops = {
             varied(key, value): replace(loop, **{key: value})
             for key in ("rate_hz", "traffic")
             for value in getattr(sweep, key)
             if value != getattr(loop, key)
         }
-        for seconds in sweep.duration_s:
-            check_number("One of sweep.duration_s", seconds, 2, loop.duration_s)
         for seconds in sweep.horizon_s:
             check_number("One of sweep.horizon_s", seconds, 1, PDMS_HORIZON_S)
             if seconds % FRAME_S:
                 raise InputError(f"One of sweep.horizon_s is {seconds}. Give multiples of {FRAME_S}.")
-        numbers, self.ticks = dataset.numbers_of(tokens), loop.lengths(dataset, tokens)
-        batches = np.array_split(np.arange(len(tokens)), -(-len(tokens) // BATCH_SIZE))
-        self._stages = [Stage(dataset, numbers[rows], self.ticks[rows]) for rows in batches]
-        self._references = [OFFICIAL.drive(Simulation(stage)) for stage in self._stages]
+        self._dataset, self._numbers, self.ticks = dataset, dataset.numbers_of(tokens), loop.lengths(dataset, tokens)
+        self._stages = cache(self._staged)
+
+    def _staged(self, size: int) -> list[tuple[Stage, np.ndarray]]:
+        """Each batch, with PDM-Closed's plans."""
+        batches = np.array_split(np.arange(len(self.ticks)), -(-len(self.ticks) // size))
+        stages = [Stage(self._dataset, self._numbers[rows], self.ticks[rows]) for rows in batches]
+        return [(stage, OFFICIAL.drive(Simulation(stage))) for stage in stages]
 
     def __call__(self, planner: Any) -> dict[str, Float[np.ndarray, " N"]]:
         """By `pdms`, `ols`, `cls`, and each setting that the sweep varies."""
-        parts = [self._scores(planner, *each) for each in zip(self._stages, self._references, strict=True)]
+        parts = [self._scores(planner, *each) for each in self._stages(batch_size_for(planner))]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def _scores(self, planner: Any, stage: Stage, reference: np.ndarray) -> dict[str, np.ndarray]:

@@ -42,6 +42,8 @@ class Labels:
             if index["format"] != FORMAT or index["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{folder}: is in a newer or foreign format. Upgrade drivegen.")
             self.metric, self._seals = version_named(index["metric"]), dict(index["seals"])
+            if index["metric_version"] != self.metric.version:
+                raise InputError(f"{folder}: is of version {index['metric_version']}, not {self.metric}. {REMEDY}")
             self.vocabulary, tokens, self._checksums = (
                 np.load(folder / f"{name}.npy") for name in ("vocabulary", "tokens", "checksums")
             )

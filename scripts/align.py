@@ -11,15 +11,17 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.folders import whole_file
 from drivegen.datamodules.progress import with_progress
+from drivegen.datamodules.scene.log import FUTURE_FRAMES
 from drivegen.datamodules.sources.town.source import town_of
 from drivegen.evaluators.alignment import LEAST_PLANNERS, PDMS_HORIZON_S, Alignment, Bench, Correlation, Sweep
-from drivegen.evaluators.closed_loop.driving import TICKS_PER_S, ClosedLoop
+from drivegen.evaluators.closed_loop.driving import ClosedLoop, OpenLoop
 from drivegen.evaluators.measuring import sensors_of
 from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.report import alignment as report
 from drivegen.evaluators.results import scorable_tokens
 from drivegen.evaluators.threads import on_all_cores
 from drivegen.models.checkpoints import read_checkpoint
+from drivegen.models.planners.learned import LearnedPlanner
 from drivegen.scripts.application import as_list, path_of, settings_of
 from drivegen.scripts.families import Entrant, learned, rule_based
 from drivegen.scripts.loggers import log_report, name_run, open_logger
@@ -44,12 +46,18 @@ def run(config: DictConfig) -> None:
     out, loop = path_of(config.out), ClosedLoop(**settings_of(config.closed_loop))
     sweep = Sweep(**{key: as_list(values) for key, values in (config.sweep or {}).items()})
     with study_folder(out, "align", identity(settings_of(config))):
-        dataset = Dataset(config.data or _town(config, "town", config.scenes, config.seed))
+        ours, own = rule_based(config.rule_based), _own(config)
+        dataset = Dataset(
+            config.data
+            or _town(config, "town", config.scenes, config.seed, any(sensors_of(each.planner) for each in own))
+        )
+        for each in own:
+            ready_to_plan(each.planner, dataset, torch_device(config.device))
+        # One horizon for all, which the shortest plans set.
+        horizon_s = 5 if all(each.planner.poses == FUTURE_FRAMES for each in own) else 3
         tokens = scorable_tokens(PDMScorer(dataset), config.subset)
-        bench, ours, own = (
-            Bench(dataset, tokens, loop, sweep, config.device),
-            rule_based(config.rule_based),
-            _own(config, dataset),
+        bench = Bench(
+            dataset, tokens, loop, OpenLoop(duration_s=loop.duration_s, horizon_s=horizon_s), sweep, config.device
         )
         if config.learned and any(config.learned.values()):
             ours += learned(config.learned, _training_data(config, dataset), config.seed, config.threads)
@@ -69,10 +77,9 @@ def run(config: DictConfig) -> None:
         )
         notes = list(dataset.manifest.notes)
         notes += [f"a subset: {len(tokens)} of the dataset's {len(dataset)} scenes"] * (len(tokens) < len(dataset))
-        if short := int((bench.ticks < round(loop.duration_s * TICKS_PER_S)).sum()):
-            notes.append(
-                f"{short} scenes end with their logs, the shortest after {bench.ticks.min() / TICKS_PER_S:g} s"
-            )
+        notes += ["OLS is of 3 s ahead alone, as some plans have 8 poses"] * (horizon_s == 3) + loop.notes_on(
+            bench.ticks
+        )
         summary = (
             f"{len(entrants)} planners on {len(tokens)} scenes of {len(set(study.drives))} drives, by {loop.version}."
         )
@@ -86,9 +93,9 @@ def run(config: DictConfig) -> None:
     print(*(f"Note: {note}" for note in notes), f"Wrote {out / REPORT}", sep="\n")
 
 
-def _town(config: DictConfig, name: str, scenes: int, seed: int) -> Path:
+def _town(config: DictConfig, name: str, scenes: int, seed: int, clips: bool = False) -> Path:
     source = {"scenes": scenes, "scenes_per_log": TOWN_SCENES_PER_LOG, "seed": seed}
-    return steps_of(config).run("prepare", name, "source=town", source=source, clips=False)
+    return steps_of(config).run("prepare", name, "source=town", source=source, clips=clips)
 
 
 def _training_data(config: DictConfig, scored: Dataset) -> Dataset:
@@ -101,13 +108,9 @@ def _training_data(config: DictConfig, scored: Dataset) -> Dataset:
     return data
 
 
-def _own(config: DictConfig, dataset: Dataset) -> list[Entrant]:
-    entrants = []
-    for path in map(str, as_list(config.checkpoint)):
-        planner = ready_to_plan(read_checkpoint(path).build(), dataset, torch_device(config.device))
-        sensors_of(planner)
-        entrants.append(Entrant(path, OWN_FAMILY, planner))
-    return entrants
+def _own(config: DictConfig) -> list[Entrant]:
+    paths = map(str, as_list(config.checkpoint))
+    return [Entrant(path, OWN_FAMILY, read_checkpoint(path).build_a(LearnedPlanner)) for path in paths]
 
 
 def _cells(row: Correlation) -> list[object]:

@@ -13,8 +13,7 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, check_number, reading
 from drivegen.datamodules.progress import with_progress
 from drivegen.datamodules.scene.log import FUTURE_FRAMES, TICKS_PER_FRAME
-from drivegen.evaluators.alignment import BATCH_SIZE
-from drivegen.evaluators.closed_loop.driving import ClosedLoop, at_2_hz
+from drivegen.evaluators.closed_loop.driving import BATCH_SIZE, ClosedLoop, at_2_hz
 from drivegen.evaluators.closed_loop.simulation import Simulation
 from drivegen.evaluators.closed_loop.stage import Stage
 from drivegen.evaluators.closed_loop.state import FUTURE_TICKS
@@ -76,7 +75,8 @@ def _families(families: DictConfig | None) -> Iterator[tuple[str, Any]]:
     return ((name, settings) for name, settings in (settings_of(families) if families else {}).items() if settings)
 
 
-def _points(grid: dict[str, list[Any]]) -> list[dict[str, Any]]:
+def _points(grid: dict[str, Any]) -> list[dict[str, Any]]:
+    grid = {key: values if isinstance(values, list) else [values] for key, values in grid.items()}
     if np.prod([len(values) for values in grid.values()], dtype=float) > MAX_PLANNERS:
         raise InputError(f"A family's grid has over {MAX_PLANNERS} planners. Give fewer.")
     return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]

@@ -12,19 +12,17 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.progress import with_progress
 from drivegen.datamodules.scene.vehicle import TICK_S
-from drivegen.evaluators.closed_loop.driving import ClosedLoop
+from drivegen.evaluators.closed_loop.driving import ClosedLoop, batch_size_for
 from drivegen.evaluators.closed_loop.rollouts import save_rollouts, states_of
 from drivegen.evaluators.closed_loop.stage import Stage
-from drivegen.evaluators.measuring import sensors_of
+from drivegen.evaluators.pdms.closed.planner import PDMClosed
 from drivegen.evaluators.results import Results
 from drivegen.evaluators.threads import on_all_cores
+from drivegen.evaluators.versions import Version
 from drivegen.scripts.application import build
 from drivegen.scripts.loggers import open_logger
 from drivegen.scripts.planners import ready_to_plan
 from drivegen.scripts.ranks import torch_device
-
-# Each scene with sensors holds a renderer.
-BATCH_SIZE, BATCH_SIZE_WITH_SENSORS = 128, 16
 
 
 def simulate(
@@ -41,27 +39,28 @@ def simulate(
         )
     metric, numbers = build(config.metric), dataset.numbers_of(tokens)
     ticks, planner = metric.lengths(dataset, tokens), ready_to_plan(planners[0], dataset, torch_device(config.device))
-    size = config.batch_size or (BATCH_SIZE_WITH_SENSORS if sensors_of(planner) else BATCH_SIZE)
+    size = config.batch_size or batch_size_for(planner)
     torch.manual_seed(config.seed)
 
-    def run(first: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def run(first: int) -> tuple[Version, np.ndarray, np.ndarray, np.ndarray]:
         rows = slice(first, first + size)
-        terms, is_valid, simulation = metric.run(planner, Stage(dataset, numbers[rows], ticks[rows]), config.device)
-        return np.column_stack(list(terms.values())), is_valid, states_of(simulation, ticks.max())
+        terms, is_valid, simulation, version = metric.run(
+            planner, Stage(dataset, numbers[rows], ticks[rows]), config.device
+        )
+        return version, np.column_stack(list(terms.values())), is_valid, states_of(simulation, ticks.max())
 
-    # Only our own rule-based planners are known to be safe in several threads.
-    firsts, threads = range(0, len(tokens), size), config.threads if hasattr(planner, "drive") else 1
+    # Other planners have threads of their own, or may not be safe in several.
+    firsts, threads = range(0, len(tokens), size), config.threads if isinstance(planner, PDMClosed) else 1
     batches = with_progress(on_all_cores(run, firsts, threads), "Driving", len(firsts))
-    scores, is_valid, states = map(np.concatenate, zip(*batches, strict=True))
-    short = int((ticks < round(metric.duration_s / TICK_S)).sum())
-    notes = [f"{short} scenes end with their logs, the shortest after {ticks.min() * TICK_S:g} s"] if short else []
+    (version, *_), *columns = zip(*batches, strict=True)
+    scores, is_valid, states = map(np.concatenate, columns)
     measures = {"duration_s": ticks[None] * TICK_S}
-    results = Results(dataset, tokens, scores[None], is_valid[None], notes, measures, metric.version)
+    results = Results(dataset, tokens, scores[None], is_valid[None], metric.notes_on(ticks), measures, version)
     if isinstance(metric, ClosedLoop):
         save_rollouts(folder, tokens, states, metric.traffic == "reactive")
     results.save(folder, record)
     results.show()
     with open_logger(config, folder, record) as logger:
         if logger:
-            logger.log_metrics({f"test/{name}": results.summary[name] for name in metric.version.columns}, 0)
+            logger.log_metrics({f"test/{name}": results.summary[name] for name in version.columns}, 0)
             logger.save()

@@ -8,7 +8,7 @@ from drivegen.datamodules.tables import Table
 from drivegen.evaluators.closed_loop.road_terms import road_terms
 from drivegen.evaluators.closed_loop.simulation import Simulation
 from drivegen.evaluators.closed_loop.state import MAX_TICKS, PAST_TICKS
-from drivegen.evaluators.pdms.driving_direction import COMPLIANT_BELOW_M, VIOLATING_FROM_M, WINDOW_MOVES
+from drivegen.evaluators.pdms.driving_direction import WINDOW_MOVES, compliance_after
 from drivegen.evaluators.pdms.filters import Filters, filters_for
 from drivegen.evaluators.pdms.history_comfort import is_comfortable_since
 from drivegen.evaluators.pdms.situation import HORIZON_TICKS, PAST, work_type
@@ -72,7 +72,7 @@ def _progress(metres: np.ndarray, expert_metres: np.ndarray) -> np.ndarray:
 def _direction(moves: np.ndarray) -> np.ndarray:
     driven = np.pad(moves, [(0, 0), (WINDOW_MOVES, 0)]).cumsum(axis=1)
     against = (driven[:, :-WINDOW_MOVES] - driven[:, WINDOW_MOVES:]).max(axis=1)
-    return np.select([against < COMPLIANT_BELOW_M, against < VIOLATING_FROM_M], [1.0, 0.5])
+    return np.array([compliance_after(metres) for metres in against])
 
 
 @kernel

@@ -15,22 +15,44 @@ from drivegen.datamodules.scene.planner import EgoHistory, Observation
 from drivegen.datamodules.scene.vehicle import TICK_S
 from drivegen.evaluators.closed_loop.cls import ClosedLoopScore
 from drivegen.evaluators.closed_loop.observing import ego_histories, scenes_now
-from drivegen.evaluators.closed_loop.ols import open_loop_score
+from drivegen.evaluators.closed_loop.ols import MISS_BEYOND_M, open_loop_score
 from drivegen.evaluators.closed_loop.simulation import Simulation
 from drivegen.evaluators.closed_loop.stage import Stage, logged_ticks
 from drivegen.evaluators.closed_loop.state import FUTURE_TICKS, MAX_TICKS
 from drivegen.evaluators.measuring import checked_plans, sensors_of
+from drivegen.evaluators.pdms.scorer import SCORED_POSES
 from drivegen.evaluators.pdms.situation import HORIZON_TICKS
 from drivegen.evaluators.versions import CLS, OLS, Version
 
 TICKS_PER_S = round(1 / TICK_S)
 TRAFFIC = "replayed", "reactive"
+# Each scene with sensors holds a renderer.
+BATCH_SIZE, BATCH_SIZE_WITH_SENSORS = 128, 16
 
 
 class Outcome(NamedTuple):
     terms: dict[str, np.ndarray]
     is_valid: np.ndarray
     simulation: Simulation
+    version: Version
+
+
+def drives_itself(planner: Any) -> bool:
+    """Whether it reads the simulation, in place of an Observation."""
+    return getattr(planner, "privileged", False) and hasattr(planner, "drive")
+
+
+def batch_size_for(planner: Any) -> int:
+    return BATCH_SIZE_WITH_SENSORS if getattr(planner, "sensors", ()) else BATCH_SIZE
+
+
+def _checked_drive(plans: Any, planner: Any, scenes: int) -> np.ndarray:
+    if np.shape(plans) not in [(scenes, poses, 3) for poses in (*SCORED_POSES, FUTURE_TICKS + 1)]:
+        raise InputError(
+            f"{type(planner).__name__}.drive: its plans have the shape {list(np.shape(plans))}. "
+            f"Give [{scenes}, 8, 3] as `plan` does, or 51 poses at 10 Hz from now."
+        )
+    return np.asarray(plans)
 
 
 class Pilot:
@@ -38,7 +60,7 @@ class Pilot:
 
     def __init__(self, planner: Any, simulation: Simulation, device: str = "cpu") -> None:
         self._planner, self._simulation, self._device, stage = planner, simulation, device, simulation.stage
-        self._sensors = () if hasattr(planner, "drive") else sensors_of(planner)
+        self._sensors = () if drives_itself(planner) else sensors_of(planner)
         self._rides = []
         if self._sensors:
             from drivegen.datamodules.sources.town.ride import Ride
@@ -56,8 +78,8 @@ class Pilot:
     @torch.no_grad()
     def plans(self) -> np.ndarray:
         planner, simulation = self._planner, self._simulation
-        if hasattr(planner, "drive"):
-            return planner.drive(simulation)
+        if drives_itself(planner):
+            return _checked_drive(planner.drive(simulation), planner, len(simulation.now))
         seen = {name: collated([getattr(ride, name)() for ride in self._rides]) for name in self._sensors}
         seen["ego"] = EgoHistory(*map(torch.from_numpy, ego_histories(simulation)))
         if self._device != "cpu":
@@ -81,7 +103,7 @@ class _Simulated:
     shorten: bool = False
 
     def __post_init__(self) -> None:
-        check_number("metric.duration_s", self.duration_s, 2 if self.name == CLS.name else 5, MAX_TICKS * TICK_S)
+        check_number("duration_s", self.duration_s, 2 if self.name == CLS.name else 5, MAX_TICKS * TICK_S)
 
     def lengths(self, dataset: Dataset, tokens: Sequence[str]) -> np.ndarray:
         """Each scene's, in ticks. One whose log ends sooner is cut only if the user has asked for that."""
@@ -97,6 +119,14 @@ class _Simulated:
             )
         return np.minimum(allowed, asked)
 
+    def notes_on(self, ticks: np.ndarray) -> list[str]:
+        short = int((ticks < round(self.duration_s * TICKS_PER_S)).sum())
+        return [f"{short} scenes end with their logs, the shortest after {ticks.min() * TICK_S:g} s"] if short else []
+
+    @property
+    def _length(self) -> str:
+        return f"{'up to ' * self.shorten}{self.duration_s:g} s"
+
 
 @dataclass(frozen=True)
 class ClosedLoop(_Simulated):
@@ -106,16 +136,15 @@ class ClosedLoop(_Simulated):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number("metric.rate_hz", self.rate_hz, TICKS_PER_S / HORIZON_TICKS, TICKS_PER_S)
+        check_number("rate_hz", self.rate_hz, TICKS_PER_S / HORIZON_TICKS, TICKS_PER_S)
         if not np.isclose(TICKS_PER_S / self.rate_hz, round(TICKS_PER_S / self.rate_hz), atol=0.01):
-            raise InputError(f"metric.rate_hz is {self.rate_hz}. Give one that divides 10 Hz, such as 5, 2, 1 or 0.25.")
+            raise InputError(f"rate_hz is {self.rate_hz}. Give one that divides 10 Hz, such as 5, 2, 1 or 0.25.")
         if self.traffic not in TRAFFIC:
-            raise InputError(f"metric.traffic is {self.traffic!r}. Give {' or '.join(TRAFFIC)}.")
+            raise InputError(f"traffic is {self.traffic!r}. Give {' or '.join(TRAFFIC)}.")
 
     @property
     def version(self) -> Version:
-        length = f"{'up to ' * self.shorten}{self.duration_s:g} s"
-        return CLS._replace(version=f"{CLS.version} ({length} at {self.rate_hz:g} Hz, {self.traffic} traffic)")
+        return CLS._replace(version=f"{CLS.version} ({self._length} at {self.rate_hz:g} Hz, {self.traffic} traffic)")
 
     def drive(self, planner: Any, stage: Stage, device: str = "cpu") -> Simulation:
         simulation = Simulation(stage, self.traffic == "reactive")
@@ -129,16 +158,18 @@ class ClosedLoop(_Simulated):
 
     def run(self, planner: Any, stage: Stage, device: str = "cpu") -> Outcome:
         simulation = self.drive(planner, stage, device)
-        return Outcome(ClosedLoopScore(simulation)(), simulation.fleet.runs["is_valid"], simulation)
+        return Outcome(ClosedLoopScore(simulation)(), simulation.fleet.runs["is_valid"], simulation, self.version)
 
 
 @dataclass(frozen=True)
 class OpenLoop(_Simulated):
     name: str = OLS.name
+    horizon_s: int = max(MISS_BEYOND_M)
 
-    @property
-    def version(self) -> Version:
-        return OLS._replace(version=f"{OLS.version} ({'up to ' * self.shorten}{self.duration_s:g} s)")
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.horizon_s not in MISS_BEYOND_M:
+            raise InputError(f"metric.horizon_s is {self.horizon_s!r}. Give 3 or 5.")
 
     def run(self, planner: Any, stage: Stage, device: str = "cpu") -> Outcome:
         simulation = Simulation(stage)
@@ -148,7 +179,9 @@ class OpenLoop(_Simulated):
         ]
         plans, logged = (np.stack(each, axis=1) for each in zip(*moments, strict=True))
         counts = (stage.ticks - FUTURE_TICKS) // TICKS_PER_S + 1
-        return Outcome(*open_loop_score(plans, logged[:, :, : plans.shape[2]], counts), simulation)
+        seconds = max(each for each in MISS_BEYOND_M if each <= min(self.horizon_s, plans.shape[2]))
+        version = OLS._replace(version=f"{OLS.version} ({self._length}, {seconds} s ahead)")
+        return Outcome(*open_loop_score(plans[:, :, :seconds], logged[:, :, :seconds], counts), simulation, version)
 
 
 def at_2_hz(plans: np.ndarray) -> np.ndarray:

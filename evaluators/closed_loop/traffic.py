@@ -4,7 +4,7 @@ import math
 
 from numba.extending import register_jitable
 
-from drivegen.datamodules.scene.geometry import Box, box_distance, boxes_touch, norm, to_local, wrap_angle
+from drivegen.datamodules.scene.geometry import Box, boxes_touch, norm, to_local, wrap_angle
 from drivegen.datamodules.scene.idm import Driver, idm_acceleration
 from drivegen.datamodules.scene.log import FRAME_S, FUTURE_FRAMES, Kind
 from drivegen.datamodules.scene.road_map import NO_ROW
@@ -77,8 +77,9 @@ def _rate(situation: Situation, present: Table, index: int, actor: Row) -> float
         return 1.0
     speed = actor.rate * logged
     acceleration = idm_acceleration(DRIVER, speed, math.inf, gap, leader_speed)
-    # At its least gap, IDM neither brakes nor speeds up, and a car would creep on.
-    return 0.0 if gap <= DRIVER.min_gap_m else min(max(speed + acceleration * TICK_S, 0.0) / logged, 1.0)
+    # Within its least gap IDM brakes no harder, and a car would creep on.
+    acceleration = acceleration if gap > DRIVER.min_gap_m else -DRIVER.max_deceleration_mps2
+    return min(max(speed + acceleration * TICK_S, 0.0) / logged, 1.0)
 
 
 @register_jitable
@@ -97,14 +98,25 @@ def _leader(situation: Situation, present: Table, index: int, row: int) -> tuple
         strip = Box(
             (x + point.x) / 2 + nose * cos, (y + point.y) / 2 + nose * sin, cos, sin, length / 2 + nose, own.half_width
         )
-        if boxes_touch(strip, ego) and to_local(own, ego.x, ego.y)[0] > 0:
-            gap, speed = box_distance(own, ego), car.velocity_x * (car.cos * own.cos + car.sin * own.sin)
+        # How far along the path the strip's middle is from the vehicle's front.
+        middle = driven + length / 2 + nose - own.half_length
+        if (to_ego := _gap_on(strip, middle, ego)) < gap:
+            gap, speed = to_ego, car.velocity_x * (car.cos * cos + car.sin * sin)
         for number in range(len(present)):
             other = present[number]
             reach = strip.half_length + own.half_width + other.length
-            if number != index and abs(other.x - strip.x) < reach and abs(other.y - strip.y) < reach:
-                box = box_of(other)
-                if boxes_touch(strip, box) and to_local(own, box.x, box.y)[0] > 0 and box_distance(own, box) < gap:
-                    gap, speed = box_distance(own, box), other.velocity_x * own.cos + other.velocity_y * own.sin
+            is_near = number != index and abs(other.x - strip.x) < reach and abs(other.y - strip.y) < reach
+            if is_near and (to_other := _gap_on(strip, middle, box_of(other))) < gap:
+                gap, speed = to_other, other.velocity_x * cos + other.velocity_y * sin
         x, y, driven = point.x, point.y, driven + length
     return gap, speed
+
+
+@register_jitable
+def _gap_on(strip: Box, middle: float, box: Box) -> float:
+    """Along the path. What is off the strip, or alongside the vehicle, is not in its way."""
+    ahead = middle + to_local(strip, box.x, box.y)[0]
+    if ahead <= 0 or not boxes_touch(strip, box):
+        return math.inf
+    cos, sin = abs(strip.cos * box.cos + strip.sin * box.sin), abs(strip.cos * box.sin - strip.sin * box.cos)
+    return ahead - box.half_length * cos - box.half_width * sin

@@ -29,7 +29,12 @@ def driving_direction_compliance(situation: Situation, ticks: int, work: Row, is
             before = ego_box(work, tick - 1)
             total[tick] += norm(box.x - before.x, box.y - before.y)
             worst = max(worst, total[tick] - total[max(tick - WINDOW_MOVES, 0)])
-    return 1.0 if worst < COMPLIANT_BELOW_M else 0.5 if worst < VIOLATING_FROM_M else 0.0
+    return compliance_after(worst)
+
+
+@register_jitable
+def compliance_after(metres: float) -> float:
+    return 1.0 if metres < COMPLIANT_BELOW_M else 0.5 if metres < VIOLATING_FROM_M else 0.0
 
 
 @register_jitable

@@ -91,6 +91,7 @@ def test_a_checkpoint_joins_as_a_family_of_its_own(drivegen, town, tmp_path):
         "out=a",
     )
     assert rows_of(tmp_path / "a/planners.csv")[0]["family"] == "checkpoints"
+    assert "OLS is of 3 s" in (tmp_path / "a/report.html").read_text()
 
 
 def test_an_interval_narrows_with_more_planners_and_alike_ones_have_no_correlation():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from drivegen.datamodules.dataset import Dataset
+from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.scene.log import Kind
 from drivegen.datamodules.tables import table
 from drivegen.evaluators.closed_loop.cls import ClosedLoopScore
@@ -120,6 +121,39 @@ def test_reactive_traffic_with_a_free_road_keeps_to_its_log(staged):
     assert ClosedLoop(traffic="reactive").drive(Human(), stage).fleet.now["x"] == pytest.approx(30 + 12 * 15)
 
 
+def test_a_reactive_vehicle_brakes_no_harder_than_its_limit_and_not_for_one_alongside(staged):
+    stage = staged(
+        Other(-20, speed=8, frames=THROUGHOUT),
+        Other(20, y=4, speed=8, frames=THROUGHOUT),
+        Other(21, y=5.9, speed=8, frames=THROUGHOUT),
+        speed=0,
+    )
+    simulation, speeds = Simulation(stage, is_reactive=True), []
+    for _ in range(60):
+        simulation.follow_log(1)
+        speeds.append(simulation.fleet.now["velocity_x"].copy())
+    assert np.diff(speeds, axis=0).min(axis=0) == pytest.approx([-0.2, 0, 0], abs=1e-5)
+
+
+@pytest.mark.parametrize("cut", [np.s_[:, :20], np.s_[:0]])
+def test_plans_of_another_shape_never_reach_the_kernels(staged, cut):
+    class Odd(Human):
+        def drive(self, present):
+            return present.logged_drive()[cut]
+
+    with pytest.raises(InputError, match=r"Odd\.drive"):
+        ClosedLoop().run(Odd(), staged())
+
+
+def test_open_loop_scores_of_other_horizons_are_other_versions(staged):
+    stage, short = staged(), OpenLoop(horizon_s=3)
+    assert (
+        OpenLoop().run(Planning(), stage).version
+        != OpenLoop().run(Planning(poses=8), stage).version
+        == short.run(Human(), stage).version
+    )
+
+
 class Planning:
     """At 10 m/s but for these errors."""
 
@@ -166,5 +200,5 @@ def test_three_tenths_of_the_plans_may_miss(staged, misses, is_within):
 
 
 def test_a_plan_with_nan_scores_0_in_closed_loop(staged):
-    terms, is_valid, _ = ClosedLoop().run(Planning(left=np.nan), staged())
+    terms, is_valid, *_ = ClosedLoop().run(Planning(left=np.nan), staged())
     assert (is_valid.item(), terms["score"].item()) == (False, 0)
