@@ -100,13 +100,15 @@ def _leader(situation: Situation, present: Table, index: int, row: int) -> tuple
         )
         # How far along the path the strip's middle is from the vehicle's front.
         middle = driven + length / 2 + nose - own.half_length
-        if (to_ego := _gap_on(strip, middle, ego)) < gap:
+        to_ego = _gap_on(strip, middle, ego)
+        if to_ego < gap:
             gap, speed = to_ego, car.velocity_x * (car.cos * cos + car.sin * sin)
         for number in range(len(present)):
             other = present[number]
             reach = strip.half_length + own.half_width + other.length
             is_near = number != index and abs(other.x - strip.x) < reach and abs(other.y - strip.y) < reach
-            if is_near and (to_other := _gap_on(strip, middle, box_of(other))) < gap:
+            to_other = _gap_on(strip, middle, box_of(other)) if is_near else math.inf
+            if to_other < gap:
                 gap, speed = to_other, other.velocity_x * cos + other.velocity_y * sin
         x, y, driven = point.x, point.y, driven + length
     return gap, speed
