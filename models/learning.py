@@ -25,6 +25,7 @@ class Cache(NamedTuple):
     compute: Callable[[Batch], Tensor]
     fields: Sequence[str]  # that `compute` reads
     other_fields: Sequence[str] = ()  # that training still reads
+    reads: "Cache | None" = None  # another, which `compute` finds in its batch
 
 
 class Learner(LightningModule):

@@ -4,6 +4,7 @@ defaults:
 
 # Trains on two cores. The other settings are model=generator's.
 vae: null
+refiner_width: 32
 ema_decay: 0.995
 optimizer: muon
 learning_rate: 2e-3

@@ -23,14 +23,26 @@ from drivegen.models.generator.conditions import (
     randomly_dropped,
     without,
 )
-from drivegen.models.generator.frames import Latents, Pixels, grouped, to_pixels, to_video
+from drivegen.models.generator.frames import Latents, Pixels, Video, grouped, to_pixels, to_video
 from drivegen.models.generator.pretrained import PretrainedTokenizer, Wan
+from drivegen.models.generator.refiner import Refiner
 from drivegen.models.generator.sampling import Sampling, denoise, scene_noise, training_levels, with_shared_part
 from drivegen.models.generator.shape import Shape
-from drivegen.models.generator.sketches import box_cover, encoded_sketches, shown_channels, shown_sketches
+from drivegen.models.generator.sketches import (
+    Drawn,
+    box_cover,
+    draw_sketches,
+    encoded_sketches,
+    shown_channels,
+    shown_drawings,
+    shown_sketches,
+)
 from drivegen.models.generator.tokenizer import SmallTokenizer
 from drivegen.models.generator.transformer import Transformer
 from drivegen.models.learning import Cache, Learner, fingerprint, require
+
+# The refiner learns from this many frames of each clip, as the denoiser sees them through this much noise or more.
+REFINED_FRAMES, LEAST_REFINED_LEVEL = 4, 0.5
 
 
 class Generator(Learner):
@@ -54,10 +66,14 @@ class Generator(Learner):
         shared_noise: float = 0.5,
         ema_decay: float = 0.999,
         cache_latents: bool = False,
+        refiner_width: int = 0,
+        trains: str = "denoiser",
         **training: Any,
     ) -> None:
         super().__init__(**training)
         require("time", time, ("sun", "clock"))
+        require("trains", trains, ("denoiser", "refiner") if sketches and refiner_width else ("denoiser",))
+        check_number("model.refiner_width", refiner_width, 0, 512, whole=True)
         for name, switch in ("sketches", sketches), ("cache_latents", cache_latents):
             require(name, switch, (True, False))
         for name, share in ("drop", drop), ("shared_noise", shared_noise), ("ema_decay", ema_decay):
@@ -73,18 +89,45 @@ class Generator(Learner):
         self.backbone = (
             Wan(wan, lora_rank, self.shape.condition_width, *channels) if wan else Transformer(self.shape, *channels)
         )
+        self.refiner = Refiner(refiner_width) if sketches and refiner_width else None
+        self.trains_refiner = trains == "refiner"
+        for part in (self.encoder, self.backbone) if self.trains_refiner else filter(None, [self.refiner]):
+            part.requires_grad_(False)
 
     def generate(
         self, tokens: Sequence[str], setting: Setting, sampling: Sampling, dropped: Sequence[str] = ()
     ) -> Pixels:
-        return self._generate(tokens, setting, self.encode_sketches(setting), sampling, dropped)
+        given, drawn = without(self.encoder.known(setting), dropped), self.draw(setting)
+        sketches = self.encode_sketches(drawn, setting)
+        shown = self.prepare(setting, sketches, given)
+        blind = None if sampling.guidance == 1 else self.prepare(setting, sketches, torch.zeros_like(given))
+
+        def velocity(noisy: Latents, level: Tensor) -> Latents:
+            guided = self.backbone(noisy, level, shown)
+            return guided if blind is None else self.backbone(noisy, level, blind).lerp(guided, sampling.guidance)
+
+        noise = scene_noise(tokens, sampling.seed, self.noise_shape).to(self.device)
+        video = self.decode(denoise(velocity, with_shared_part(noise, self.shared_noise), sampling.steps), drawn, given)
+        if not video.isfinite().all():
+            raise InputError(
+                f"The video of {tokens[0]}'s batch is not finite. Give precision=32-true, or less guidance."
+            )
+        return to_pixels(video) * setting.frames[:, :, None, None, None]
+
+    def decode(self, latents: Latents, drawn: Drawn | None, given: Given) -> Video:
+        video = self.tokenizer.decode(latents)
+        if drawn is None or self.refiner is None or not self.refiner.is_trained:
+            return video
+        return self.refiner(torch.cat([video, shown_drawings(drawn, given)], dim=2).flatten(0, 1)).view(video.shape)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
+        if self.refiner is not None and self.trains_refiner:
+            assert batch.cached is not None
+            return self.refiner.losses(batch.cached.flatten(0, 1))
         setting, (latents, sketches) = setting_of(batch), self._latents_and_sketches(batch)
         given = self.encoder.known(setting)
         prepared = self.prepare(setting, sketches, randomly_dropped(given, self.drop) if self.training else given)
-        noise = with_shared_part(torch.randn(len(latents), *self.noise_shape, device=self.device), self.shared_noise)
-        level = training_levels(len(latents), self.device)
+        noise, level = self._noise(len(latents)), training_levels(len(latents), self.device)
         velocity = self.backbone(latents.lerp(noise, level.view(-1, 1, 1, 1, 1)), level, prepared)
         errors = (velocity - (noise - latents)).square().mean(dim=-1)
         weights = grouped(setting.rig.valid).any(dim=2)[..., None, None].expand_as(errors).float()
@@ -94,9 +137,10 @@ class Generator(Learner):
 
     def preview(self, batch: Batch) -> Pixels:
         """The real video as the tokenizer gives it back, beside a generated one."""
-        latents, sketches = self._latents_and_sketches(batch)
-        generated = self._generate(batch.tokens, setting_of(batch), sketches, Sampling(), ())
-        return torch.cat([to_pixels(self.tokenizer.decode(latents)), generated], dim=-1)
+        generated = self.generate(batch.tokens, setting_of(batch), Sampling())
+        if self.trains_refiner:
+            return generated
+        return torch.cat([to_pixels(self.tokenizer.decode(self._latents_and_sketches(batch)[0])), generated], dim=-1)
 
     def prepare(self, setting: Setting, sketches: Latents | None, given: Given) -> Any:
         """All the work on the conditions, which is the same at every step."""
@@ -104,8 +148,11 @@ class Generator(Learner):
             sketches = shown_sketches(sketches, setting, given)
         return self.backbone.prepare(self.encoder(setting, given), sketches)
 
-    def encode_sketches(self, setting: Setting) -> Latents | None:
-        return encoded_sketches(setting, self.shape.clip[1:], self.tokenizer.encode) if self.sketches else None
+    def draw(self, setting: Setting) -> Drawn | None:
+        return draw_sketches(setting, self.shape.clip[1:]) if self.sketches else None
+
+    def encode_sketches(self, drawn: Drawn | None, setting: Setting) -> Latents | None:
+        return None if drawn is None else encoded_sketches(drawn, setting, self.tokenizer.encode)
 
     @property
     def noise_shape(self) -> tuple[int, ...]:
@@ -120,11 +167,24 @@ class Generator(Learner):
                 "Prepare it with the generator's, or train with other model.shape.clip_*."
             )
 
+    def on_train_start(self) -> None:
+        # What it learnt of the denoiser's faults is about to go stale.
+        if self.refiner is not None and not self.trains_refiner:
+            self.refiner.forget()
+
     def fetch_pretrained(self) -> None:
+        if self.trains_refiner:
+            raise InputError("model.trains=refiner needs a trained denoiser. Give it as checkpoint=.")
         if not self.vae:
             read_checkpoint(self.tokenizer_checkpoint).part("tokenizer").load_into(self.tokenizer)
 
     def cache(self) -> Cache | None:
+        if not self.trains_refiner:
+            return self._latent_cache()
+        key, fields = f"drafts-{fingerprint(self.backbone)}", (*self.sensors, *self.target_fields)
+        return Cache(key, self._refiner_examples, fields, self.target_fields, reads=self._latent_cache())
+
+    def _latent_cache(self) -> Cache | None:
         if not self.cache_latents:
             return None
         tokenizer = f"{zlib.crc32(self.vae.encode()):08x}" if self.vae else fingerprint(self.tokenizer)
@@ -147,31 +207,21 @@ class Generator(Learner):
         self.tokenizer.eval()
         return self
 
-    def _generate(
-        self,
-        tokens: Sequence[str],
-        setting: Setting,
-        sketches: Latents | None,
-        sampling: Sampling,
-        dropped: Sequence[str],
-    ) -> Pixels:
-        given = without(self.encoder.known(setting), dropped)
-        shown = self.prepare(setting, sketches, given)
-        blind = None if sampling.guidance == 1 else self.prepare(setting, sketches, torch.zeros_like(given))
+    def _noise(self, scenes: int) -> Latents:
+        return with_shared_part(torch.randn(scenes, *self.noise_shape, device=self.device), self.shared_noise)
 
-        def velocity(noisy: Latents, level: Tensor) -> Latents:
-            guided = self.backbone(noisy, level, shown)
-            return guided if blind is None else self.backbone(noisy, level, blind).lerp(guided, sampling.guidance)
-
-        noise = with_shared_part(
-            scene_noise(tokens, sampling.seed, self.noise_shape).to(self.device), self.shared_noise
-        )
-        video = self.tokenizer.decode(denoise(velocity, noise, sampling.steps))
-        if not video.isfinite().all():
-            raise InputError(
-                f"The video of {tokens[0]}'s batch is not finite. Give precision=32-true, or less guidance."
-            )
-        return to_pixels(video) * setting.frames[:, :, None, None, None]
+    def _refiner_examples(self, batch: Batch) -> Tensor:
+        """The denoiser's guesses at noised real latents, which have its faults and enough of the real looks."""
+        assert batch.clip is not None
+        setting, (latents, sketches) = setting_of(batch), self._latents_and_sketches(batch)
+        given = randomly_dropped(self.encoder.known(setting), self.drop)
+        level = LEAST_REFINED_LEVEL + (1 - LEAST_REFINED_LEVEL) * training_levels(len(latents), self.device)
+        noisy = latents.lerp(self._noise(len(latents)), level.view(-1, 1, 1, 1, 1))
+        guess = noisy - level.view(-1, 1, 1, 1, 1) * self.backbone(noisy, level, self.prepare(setting, sketches, given))
+        frames = torch.multinomial(batch.clip.valid.float(), REFINED_FRAMES, replacement=True)
+        chosen = torch.arange(len(frames), device=self.device)[:, None], frames
+        drawings = shown_drawings(draw_sketches(setting, self.shape.clip[1:], frames.cpu().numpy()), given)
+        return torch.cat([self.tokenizer.decode(guess)[chosen], drawings, batch.clip.video[chosen] / 127.5 - 1], dim=2)
 
     def _latents_and_sketches(self, batch: Batch) -> tuple[Latents, Latents | None]:
         encoded, channels = (
@@ -185,7 +235,7 @@ class Generator(Learner):
         assert batch.clip is not None
         latents, sketches = (
             self.tokenizer.encode(to_video(batch.clip.video, batch.clip.valid)).float(),
-            self.encode_sketches(setting_of(batch)),
+            self.encode_sketches(self.draw(setting_of(batch)), setting_of(batch)),
         )
         return latents if sketches is None else torch.cat([latents, sketches], dim=-1)
 

@@ -30,7 +30,8 @@ PLAIN_STEPS, PLAIN_GUIDANCE = 50, 2.0
 def sample_plainly(generator: Generator, batch: Batch) -> Tensor:
     """Both passes at every step, each encoding its conditions. Even so it draws the sketches only once."""
     setting = setting_of(batch)
-    sketches, given = generator.encode_sketches(setting), generator.encoder.known(setting)
+    drawn, given = generator.draw(setting), generator.encoder.known(setting)
+    sketches = generator.encode_sketches(drawn, setting)
 
     def velocity(noisy: Latents, level: Tensor) -> Latents:
         blind, shown = (
@@ -40,7 +41,7 @@ def sample_plainly(generator: Generator, batch: Batch) -> Tensor:
         return blind.lerp(shown, PLAIN_GUIDANCE)
 
     noise = torch.randn(len(batch.tokens), *generator.noise_shape, device=generator.device)[:, 1:]
-    return generator.tokenizer.decode(denoise(velocity, noise, PLAIN_STEPS)).cpu()
+    return generator.decode(denoise(velocity, noise, PLAIN_STEPS), drawn, given).cpu()
 
 
 def time_sampling(name: str, generator: Generator, data: Path, options: argparse.Namespace, scenes: int) -> None:
