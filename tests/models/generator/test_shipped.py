@@ -70,6 +70,14 @@ def test_the_video_obeys_sun_and_weather(generator, probe, scenes):
     assert dusk[-1]["night_recognised"] == dusk[0]["day_recognised"] == dusk[0]["clear_recognised"] == 1
 
 
+def test_the_world_holds_still_while_the_car_stands(generator, town):
+    batch = next(iter(scene_loader(town, generator.target_fields, 2)))
+    batch.rig.poses[:], batch.layout.boxes[:], batch.layout.lamp_kinds[:] = 0, batch.layout.boxes[:, -1:].clone(), 0
+    batch.layout.box_valid[:], batch.layout.box_kinds[:] = (each[:, -1:].clone() for each in (batch.layout.box_valid, batch.layout.box_kinds))
+    video, other = (generator.generate(batch.tokens, setting_of(batch), Sampling(seed=seed)).float() for seed in (0, 1))
+    assert (video[:, -1] - video[:, 4]).abs().mean() < 0.5 * (video - other).abs().mean()
+
+
 @pytest.mark.parametrize(("ahead", "left"), [(14, 0), (14, 4), (20, -3)])
 def test_a_car_is_where_its_box_is_put(generator, probe, town, ahead, left):
     batch = next(iter(scene_loader(town, generator.target_fields, 1)))
