@@ -1,14 +1,17 @@
 """Batches for training and validation, from one dataset or a weighted mix."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from lightning import LightningDataModule
 
+from drivegen.datamodules.clips.batch import Batch
 from drivegen.datamodules.clips.loading import BatchLoader, Pick, rank_and_ranks, scene_loader
+from drivegen.datamodules.clips.preloading import PreloadedLoader
 from drivegen.datamodules.clips.reading import Samples
 from drivegen.datamodules.clips.shards import SCENES_PER_SHARD
 from drivegen.datamodules.dataset import Dataset
@@ -23,6 +26,7 @@ class DriveDataModule(LightningDataModule):
 
     Validation uses `val_data`, or else `val_share` of the drives. A drive that validates is trained on in no dataset,
     so generated copies of its scenes cannot leak. `fields` and `val_fields` name the fields of a Batch to decode.
+    With `preload`, training scenes are decoded once, go through `on_preload`, and stay on the device.
     """
 
     def __init__(
@@ -35,8 +39,11 @@ class DriveDataModule(LightningDataModule):
         batch_size: int = 32,
         workers: int = 0,
         seed: int = 0,
+        preload: bool = False,
+        on_preload: Callable[[Batch], Batch] = lambda batch: batch,
     ) -> None:
         super().__init__()
+        self._preload, self._on_preload = preload, on_preload
         weights = dict(data) if isinstance(data, Mapping) else {str(data): 1.0}
         if not weights or not all(
             isinstance(weight, int | float) and 0 < weight < np.inf for weight in weights.values()
@@ -66,15 +73,19 @@ class DriveDataModule(LightningDataModule):
                 )
             samples.check(kept)
         _check_alike(self._sets, numbers)
+        self._numbers = numbers
         self._order = _TrainingOrder(
             [samples.dataset for samples in self._sets], numbers, list(weights.values()), batch_size, seed
         )
 
-    def train_dataloader(self) -> BatchLoader:
+    def train_dataloader(self) -> BatchLoader | PreloadedLoader:
         if not len(self._order):
             raise InputError(
                 f"There are too few training scenes for a batch of {self._batch_size} a rank. Lower batch_size."
             )
+        if self._preload:
+            device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+            return PreloadedLoader(self._sets, self._numbers, self._order, self._workers, device, self._on_preload)
         return BatchLoader(self._sets, self._order, self._workers, persistent=True)
 
     def val_dataloader(self) -> list[BatchLoader]:

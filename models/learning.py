@@ -25,7 +25,6 @@ class Cache(NamedTuple):
     compute: Callable[[Batch], Tensor]
     fields: Sequence[str]  # that `compute` reads
     other_fields: Sequence[str] = ()  # that training still reads
-    reads: "Cache | None" = None  # another, which `compute` finds in its batch
 
 
 class Learner(LightningModule):
@@ -75,12 +74,12 @@ class Learner(LightningModule):
 
     def _make_optimizer(self) -> torch.optim.Optimizer:
         trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        if self.optimizer == "muon":
-            from timm.optim import Muon
-
-            return Muon(trained, self.learning_rate, momentum=0.9, nesterov=True)
         # Lightning cannot clip gradients that a fused optimizer unscales itself.
         is_scaled = self.trainer.precision == "16-mixed" and bool(self.trainer.gradient_clip_val)
+        if self.optimizer == "muon":
+            from drivegen.models.muon import Muon
+
+            return Muon(trained, self.learning_rate, fused=not is_scaled)
         return torch.optim.Adam(trained, self.learning_rate, fused=not is_scaled)
 
 

@@ -32,6 +32,7 @@ SWITCHES = {
     "lossless",
     "fvd",
     "shorten",
+    "preload",
 }
 COUNTS = {"workers": 0, "batch_size": 1, "scenes": 1, "threads": 1, "samples": 0, "seed": 0, "poses": 8}
 SWEEPS = ".sweeps"

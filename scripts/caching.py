@@ -1,11 +1,15 @@
 """Fills a dataset's cache for a model that is about to be trained."""
 
+from typing import Any
+
 import torch
 from filelock import FileLock
 from lightning.fabric.utilities import move_data_to_device
 from omegaconf import DictConfig
+from torch import Tensor
 
-from drivegen.datamodules.clips.caching import FIELD_PREFIX, cache_path, write_cache
+from drivegen.datamodules.clips.batch import Batch
+from drivegen.datamodules.clips.caching import cache_path, write_cache
 from drivegen.datamodules.clips.loading import scene_loader
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.progress import with_progress
@@ -20,19 +24,24 @@ def fill_cache(dataset: Dataset, model: Learner, cache: Cache, config: DictConfi
     device = torch_device(config.device)
     if (path := cache_path(dataset, cache.key)).exists():
         return
-    fields = list(cache.fields)
-    if cache.reads:
-        fill_cache(dataset, model, cache.reads, config)
-        fields.append(FIELD_PREFIX + cache.reads.key)
-    loader = scene_loader(dataset, fields, BATCH_SIZE, config.datamodule.workers)
-    with (
-        FileLock(path.with_name(f".{path.stem}.lock")),
-        torch.no_grad(),
-        autocast(device, config.trainer.precision),
-    ):
+    loader = scene_loader(dataset, cache.fields, BATCH_SIZE, config.datamodule.workers)
+    with FileLock(path.with_name(f".{path.stem}.lock")):
         if not path.exists():
-            model.eval().to(device)
+            model.to(device)
             batches = with_progress(loader, f"Caching {dataset.folder.name}", len(loader))
-            rows = (cache.compute(move_data_to_device(batch, model.device)).half().cpu().numpy() for batch in batches)
-            write_cache(path, len(dataset), rows)
-            model.train().cpu()
+            rows = (_computed(move_data_to_device(batch, model.device), model, cache, config) for batch in batches)
+            write_cache(path, len(dataset), (each.cpu().numpy() for each in rows))
+            model.cpu()
+
+
+def with_cached(batch: Batch, model: Learner, config: DictConfig, cache: Cache | None) -> Batch:
+    """As it would be read with the cache on disk, which preloaded scenes have no use for."""
+    if cache is None:
+        return batch
+    unread: dict[str, Any] = dict.fromkeys(set(cache.fields) - set(cache.other_fields))
+    return batch._replace(cached=_computed(batch, model, cache, config).float(), **unread)
+
+
+def _computed(batch: Batch, model: Learner, cache: Cache, config: DictConfig) -> Tensor:
+    with torch.no_grad(), autocast(model.device, config.trainer.precision):
+        return cache.compute(batch).half()

@@ -13,6 +13,12 @@ from drivegen.models.checkpoints import header
 BEST, LAST = "best.ckpt", "last.ckpt"
 
 
+def is_judged_epoch(trainer: Trainer) -> bool:
+    epochs = trainer.current_epoch + 1
+    is_last = trainer.should_stop or epochs == trainer.max_epochs or trainer.global_step == trainer.max_steps
+    return is_last or not epochs % (trainer.check_val_every_n_epoch or 1)
+
+
 class Checkpoints(Callback):
     """Neither of them ever holds a number that is not finite."""
 
@@ -31,7 +37,8 @@ class Checkpoints(Callback):
             self.save_last(trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, model: LightningModule) -> None:
-        self.save_last(trainer)
+        if is_judged_epoch(trainer) or trainer.global_step >= self._saved_step + self.every_steps:
+            self.save_last(trainer)
 
     def on_save_checkpoint(self, trainer: Trainer, model: LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoint.update(header(self.settings))

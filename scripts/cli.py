@@ -53,3 +53,7 @@ def main() -> None:
         if (message := one_line(error, command)) is None:
             raise
         sys.exit(message)
+
+
+if __name__ == "__main__":
+    main()

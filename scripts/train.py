@@ -3,6 +3,7 @@
 import json
 import sys
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,9 @@ from drivegen.evaluators.measuring import sensors_of
 from drivegen.evaluators.versions import version_named
 from drivegen.models.checkpoints import export, read_checkpoint
 from drivegen.models.cpu.memory import keep_freed_memory
-from drivegen.models.learning import Learner
+from drivegen.models.learning import Cache, Learner
 from drivegen.scripts.application import build, path_of, settings_of
-from drivegen.scripts.caching import fill_cache
+from drivegen.scripts.caching import fill_cache, with_cached
 from drivegen.scripts.callbacks import BEST, LAST, Checkpoints
 from drivegen.scripts.label import teach
 from drivegen.scripts.loggers import is_sweep, name_run, open_logger
@@ -52,10 +53,14 @@ def _train(config: DictConfig, out: Path) -> None:
     if last:
         read_checkpoint(last)
     model = _make_model(config, is_new=last is None)
-    fields = _ready_fields(model, config, is_new=last is None and config.checkpoint is None)
+    fields, cache = _ready_fields(model, config, is_new=last is None and config.checkpoint is None)
     is_planner = hasattr(model, "plan")
     datamodule = build(config.datamodule, _partial_=True)(
-        settings["data"], fields, sensors_of(model) if is_planner else fields, val_data=settings["val_data"]
+        settings["data"],
+        fields,
+        sensors_of(model) if is_planner else fields,
+        val_data=settings["val_data"],
+        on_preload=partial(with_cached, model=model, config=config, cache=cache),
     )
     if hasattr(model, "set_vocabulary"):
         held_out = {token for _, tokens in datamodule.val_sets for token in tokens}
@@ -90,23 +95,23 @@ def _training_sets(config: DictConfig) -> list[Dataset]:
     return [Dataset(str(path)) for path in (config.data if isinstance(config.data, DictConfig) else [config.data])]
 
 
-def _ready_fields(model: Any, config: DictConfig, is_new: bool) -> tuple[str, ...]:
-    """Ready the model and its datasets for each other. Returns the Batch fields that training reads."""
+def _ready_fields(model: Any, config: DictConfig, is_new: bool) -> tuple[tuple[str, ...], Cache | None]:
+    """Ready the model and its datasets for each other. Returns the Batch fields to load, and the model's cache."""
     fields = (*getattr(model, "sensors", ()), *getattr(model, "target_fields", ()))
     if not isinstance(model, Learner):
-        return fields
+        return fields, None
     training = _training_sets(config)
     validating = [] if config.val_data is None else [Dataset(config.val_data)]
     for dataset in *training, *validating:
         model.check_dataset(dataset)
     if is_new:
         model.fetch_pretrained()
-    if (cache := model.cache()) is None:
-        return fields
+    if (cache := model.cache()) is None or config.datamodule.preload:
+        return fields, cache
     # A planner validates as it will drive, on its sensors.
     for dataset in training if hasattr(model, "plan") else training + validating:
         fill_cache(dataset, model, cache, config)
-    return *cache.other_fields, FIELD_PREFIX + cache.key
+    return (*cache.other_fields, FIELD_PREFIX + cache.key), cache
 
 
 def _finish(trainer: Trainer, model: LightningModule, validation: Validation, settings: dict[str, Any]) -> None:
@@ -120,8 +125,8 @@ def _finish(trainer: Trainer, model: LightningModule, validation: Validation, se
     if settings["export"]:
         export(read_checkpoint(out / BEST), (out / BEST).with_suffix(".safetensors"))
     record = {"steps": trainer.global_step, "best_epoch": best["epoch"], "best_step": best["step"]}
-    with whole_file(out / FINISHED) as partial:
-        partial.write_text(json.dumps(record | {"validation": best["means"]}, indent=1) + "\n")
+    with whole_file(out / FINISHED) as path:
+        path.write_text(json.dumps(record | {"validation": best["means"]}, indent=1) + "\n")
     print(f"Wrote {out / BEST}")
 
 

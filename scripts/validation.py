@@ -19,7 +19,7 @@ from drivegen.datamodules.seeds import scene_random
 from drivegen.evaluators.evaluation import Evaluation
 from drivegen.evaluators.evaluator import Evaluator
 from drivegen.evaluators.results import describe, known_mean
-from drivegen.scripts.callbacks import Checkpoints
+from drivegen.scripts.callbacks import Checkpoints, is_judged_epoch
 from drivegen.scripts.loggers import log_evaluations, log_videos
 
 
@@ -36,8 +36,7 @@ class Validation(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, model: LightningModule) -> None:
         epoch, step = trainer.current_epoch, trainer.global_step
-        is_last = trainer.should_stop or epoch + 1 == trainer.max_epochs or step == trainer.max_steps
-        if not is_last and (epoch + 1) % (trainer.check_val_every_n_epoch or 1):
+        if not is_judged_epoch(trainer):
             return
         with _averaged(trainer, model), in_evaluation_mode(trainer, model):
             merit, means = self.judge(trainer, model)

@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
+import pytest
 import shapely
+import torch
 
 from drivegen.datamodules.preparation import prepare
 from drivegen.datamodules.scene.geometry import from_local
@@ -18,6 +20,8 @@ from drivegen.datamodules.tables import table
 from drivegen.evaluators.pdms.reference import ANNOTATORS
 
 NOW = 3
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
 TINY_SHAPE = {"width": 32, "depth": 2, "heads": 2, "local_width": 16, "boxes": 4, "segments": 64, "road_tokens": 2}
 TINY_SHAPE |= {"condition_width": 16, "condition_depth": 1, "condition_heads": 2}
 

@@ -63,6 +63,7 @@ class Batch(NamedTuple):
     rig: Clip | None = None  # the clip's times, poses and camera: its `video` is None
     classes: UInt8[Tensor, "B T height width"] | None = None
     layout: Layout | None = None
+    sketches: UInt8[Tensor, "B 2 T 3 height width"] | None = None  # of the road and the boxes, drawn from the layout
     conditions: Conditions | None = None
     view: UInt8[Tensor, "B 3 height width"] | None = None  # the stitched cameras
     lidar: Float[Tensor, "B 1 ahead across"] | None = None  # the histogram, from 0 to 1

@@ -13,12 +13,13 @@ import simplejpeg
 from drivegen.datamodules.clips.batch import Batch, Conditions, Future, Layout, Targets
 from drivegen.datamodules.clips.caching import FIELD_PREFIX, load_cache
 from drivegen.datamodules.clips.cutting import unknown_layout
-from drivegen.datamodules.clips.settings import MAX_BOXES, MAX_SEGMENTS
+from drivegen.datamodules.clips.settings import MAX_BOXES, MAX_SEGMENTS, clip_settings_of
 from drivegen.datamodules.clips.shards import FOLDER, MEMBERS, ShardIndex
 from drivegen.datamodules.clips.transfuser_inputs import MAX_POINTS_PER_PIXEL
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, reading, some_of
 from drivegen.datamodules.images import decode_image
+from drivegen.datamodules.rendering.sketch import sketch_scene
 from drivegen.datamodules.scene.planner import Clip, ego_history, logged_future
 from drivegen.datamodules.sources.footage import Weather
 from drivegen.datamodules.tables import REMEDY
@@ -31,6 +32,7 @@ SIGNS = {
     "rig": ["clip.npz"],
     "classes": ["classes.png"],
     "layout": ["clip.npz"],  # without a file of its own, all of it is masked
+    "sketches": ["clip.npz"],
     "conditions": ["json"],
     "view": ["view.png", "view.jpg"],
     "lidar": ["lidar.png"],
@@ -101,10 +103,16 @@ class Samples:
     def __getitem__(self, number: int) -> Batch:
         scene = self.dataset[number]
         read = self.files(number) if self.fields else None
-        fields = {field: _DECODERS[field](read) for field in self.fields if read}
+        fields = {field: self._decoded(field, read) for field in self.fields if read}
         if self._cache is not None:
             fields["cached"] = np.array(self._cache[number], np.float32)
         return Batch(scene.token, ego_history(scene), Future(*logged_future(scene)), **fields)  # type: ignore[arg-type]
+
+    def _decoded(self, field: str, read: Read) -> Any:
+        if field != "sketches":
+            return _DECODERS[field](read)
+        clip = clip_settings_of(self.dataset)
+        return np.moveaxis(sketch_scene(_DECODERS["rig"](read), _layout(read), (clip.height, clip.width)), -1, -3)
 
 
 def _arrays(content: bytes) -> dict[str, Any]:

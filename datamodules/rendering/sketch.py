@@ -5,6 +5,7 @@ They show nothing but the layout, for any calibrated camera, and tell a generato
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,6 +17,7 @@ from drivegen.datamodules.scene.camera import Camera
 from drivegen.datamodules.scene.log import Kind
 from drivegen.datamodules.scene.poses import origin_of
 from drivegen.datamodules.scene.road_map import Mark
+from drivegen.datamodules.sources.footage import Lamp
 
 # Drawn at twice the size and averaged down, or thin lines would crawl from frame to frame.
 SCALE = 2
@@ -46,14 +48,24 @@ LAMP_COLORS = np.array([(0, 0, 0), (255, 0, 0), (0, 255, 90)], float)  # by Lamp
 FACE_TINTS = np.array([(0, 110, 0), (60, 0, 0), (-30, -40, -30), (-30, -40, -30), (60, 70, 25), (0, 0, 0)], float)
 
 
+def sketch_scene(rig: Any, layout: Any, size: tuple[int, ...]) -> np.ndarray:
+    """[2, frames, *size, 3], the road's and the boxes', from one scene's fields of a Batch. Blank without a camera."""
+    if not rig.calibrated:
+        return np.full((2, len(rig.valid), *size, 3), BACKDROP, np.uint8)
+    camera, valid = Camera.of(rig), layout.road_valid
+    road = sketch_road(camera, size, rig.poses, layout.road[valid], layout.road_kinds[valid], layout.ground_z)
+    users = layout.boxes, KIND_COLORS[layout.box_kinds], layout.box_valid
+    lamps = layout.lamps, LAMP_COLORS[layout.lamp_kinds], layout.lamp_kinds != Lamp.NONE
+    boxes = (np.concatenate(pair, axis=1) for pair in zip(users, lamps, strict=True))
+    return np.stack([road, sketch_boxes(camera, size, *boxes)])
+
+
 def sketch_road(
     camera: Camera, size: tuple[int, ...], poses: np.ndarray, road: np.ndarray, kinds: np.ndarray, ground_z: float
 ) -> np.ndarray:
     """[frames, *size, 3], from the ego's `poses`. `road` has each segment's two ends."""
-    plan = np.tile(
-        np.array(GRASS * 2 * PLAN_RADIUS_M * PLAN_PIXELS_PER_M, np.uint8).reshape(1, -1, 3),
-        (2 * PLAN_RADIUS_M * PLAN_PIXELS_PER_M, 1, 1),
-    )
+    side = 2 * PLAN_RADIUS_M * PLAN_PIXELS_PER_M
+    plan = np.tile(np.full((side, 3), GRASS, np.uint8), (side, 1, 1))
     ends = np.round((road.reshape(-1, 2, 2) + PLAN_RADIUS_M) * (PLAN_PIXELS_PER_M << FRACTION_BITS)).astype(np.int32)
     for mark, width_m, color in STROKES:
         cv2.polylines(

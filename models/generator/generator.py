@@ -25,7 +25,7 @@ from drivegen.models.generator.conditions import (
 )
 from drivegen.models.generator.frames import Latents, Pixels, Video, grouped, to_pixels, to_video
 from drivegen.models.generator.pretrained import PretrainedTokenizer, Wan
-from drivegen.models.generator.refiner import Refiner
+from drivegen.models.generator.refiner import Examples, Refiner
 from drivegen.models.generator.sampling import Sampling, denoise, scene_noise, training_levels, with_shared_part
 from drivegen.models.generator.shape import Shape
 from drivegen.models.generator.sketches import (
@@ -41,15 +41,14 @@ from drivegen.models.generator.tokenizer import SmallTokenizer
 from drivegen.models.generator.transformer import Transformer
 from drivegen.models.learning import Cache, Learner, fingerprint, require
 
-# The refiner learns from this many frames of each clip, as the denoiser sees them through this much noise or more.
-REFINED_FRAMES, LEAST_REFINED_LEVEL = 4, 0.5
+# The refiner learns from some frames of half the batch: the clips whose noise is nearest that of sampling's last step.
+REFINED_FRAMES, REFINED_LEVEL = 8, 0.55
 
 
 class Generator(Learner):
     """conf/model/generator.yaml explains the settings."""
 
     sensors = ("clip",)
-    target_fields = ("rig", "layout", "conditions")
 
     def __init__(
         self,
@@ -67,12 +66,10 @@ class Generator(Learner):
         ema_decay: float = 0.999,
         cache_latents: bool = False,
         refiner_width: int = 0,
-        trains: str = "denoiser",
         **training: Any,
     ) -> None:
         super().__init__(**training)
         require("time", time, ("sun", "clock"))
-        require("trains", trains, ("denoiser", "refiner") if sketches and refiner_width else ("denoiser",))
         check_number("model.refiner_width", refiner_width, 0, 512, whole=True)
         for name, switch in ("sketches", sketches), ("cache_latents", cache_latents):
             require(name, switch, (True, False))
@@ -90,9 +87,7 @@ class Generator(Learner):
             Wan(wan, lora_rank, self.shape.condition_width, *channels) if wan else Transformer(self.shape, *channels)
         )
         self.refiner = Refiner(refiner_width) if sketches and refiner_width else None
-        self.trains_refiner = trains == "refiner"
-        for part in (self.encoder, self.backbone) if self.trains_refiner else filter(None, [self.refiner]):
-            part.requires_grad_(False)
+        self.target_fields = (*Setting._fields, "sketches") if sketches else Setting._fields
 
     def generate(
         self, tokens: Sequence[str], setting: Setting, sampling: Sampling, dropped: Sequence[str] = ()
@@ -116,30 +111,30 @@ class Generator(Learner):
 
     def decode(self, latents: Latents, drawn: Drawn | None, given: Given) -> Video:
         video = self.tokenizer.decode(latents)
-        if drawn is None or self.refiner is None or not self.refiner.is_trained:
+        if drawn is None or self.refiner is None:
             return video
         return self.refiner(torch.cat([video, shown_drawings(drawn, given)], dim=2).flatten(0, 1)).view(video.shape)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        if self.refiner is not None and self.trains_refiner:
-            assert batch.cached is not None
-            return self.refiner.losses(batch.cached.flatten(0, 1))
         setting, (latents, sketches) = setting_of(batch), self._latents_and_sketches(batch)
         given = self.encoder.known(setting)
-        prepared = self.prepare(setting, sketches, randomly_dropped(given, self.drop) if self.training else given)
+        given = randomly_dropped(given, self.drop) if self.training else given
         noise, level = self._noise(len(latents)), training_levels(len(latents), self.device)
-        velocity = self.backbone(latents.lerp(noise, level.view(-1, 1, 1, 1, 1)), level, prepared)
+        noisy = latents.lerp(noise, level.view(-1, 1, 1, 1, 1))
+        velocity = self.backbone(noisy, level, self.prepare(setting, sketches, given))
         errors = (velocity - (noise - latents)).square().mean(dim=-1)
         weights = grouped(setting.rig.valid).any(dim=2)[..., None, None].expand_as(errors).float()
         if sketches is not None:
             weights = weights * (1 + (self.box_weight - 1) * box_cover(sketches))
-        return {"velocity": (errors * weights).sum() / weights.sum()}
+        losses = {"velocity": (errors * weights).sum() / weights.sum()}
+        if self.refiner is None:
+            return losses
+        guess = noisy - level.view(-1, 1, 1, 1, 1) * velocity.detach()
+        return losses | self.refiner.losses(self._refiner_examples(batch, guess, level, given))
 
     def preview(self, batch: Batch) -> Pixels:
         """The real video as the tokenizer gives it back, beside a generated one."""
         generated = self.generate(batch.tokens, setting_of(batch), Sampling())
-        if self.trains_refiner:
-            return generated
         return torch.cat([to_pixels(self.tokenizer.decode(self._latents_and_sketches(batch)[0])), generated], dim=-1)
 
     def prepare(self, setting: Setting, sketches: Latents | None, given: Given) -> Any:
@@ -167,40 +162,23 @@ class Generator(Learner):
                 "Prepare it with the generator's, or train with other model.shape.clip_*."
             )
 
-    def on_train_start(self) -> None:
-        # What it learnt of the denoiser's faults is about to go stale.
-        if self.refiner is not None and not self.trains_refiner:
-            self.refiner.forget()
-
     def fetch_pretrained(self) -> None:
-        if self.trains_refiner:
-            raise InputError("model.trains=refiner needs a trained denoiser. Give it as checkpoint=.")
         if not self.vae:
             read_checkpoint(self.tokenizer_checkpoint).part("tokenizer").load_into(self.tokenizer)
 
     def cache(self) -> Cache | None:
-        if not self.trains_refiner:
-            return self._latent_cache()
-        key, fields = f"drafts-{fingerprint(self.backbone)}", (*self.sensors, *self.target_fields)
-        return Cache(key, self._refiner_examples, fields, self.target_fields, reads=self._latent_cache())
-
-    def _latent_cache(self) -> Cache | None:
         if not self.cache_latents:
             return None
         tokenizer = f"{zlib.crc32(self.vae.encode()):08x}" if self.vae else fingerprint(self.tokenizer)
-        return Cache(
-            f"latents-{tokenizer}{'-sketched' * self.sketches}",
-            self._encode,
-            (*self.sensors, *self.target_fields),
-            self.target_fields,
-        )
+        key, fields = f"latents-{tokenizer}{'-sketched' * self.sketches}", (*self.sensors, *self.target_fields)
+        return Cache(key, self._encode, fields, fields if self.refiner else Setting._fields)
 
     def configure_callbacks(self) -> list[Callback]:
-        def average(mean: Tensor, weights: Tensor, count: Tensor) -> Tensor:
+        def average(means: list[Tensor], weights: list[Tensor], count: Tensor) -> None:
             # A short memory at first, or a short run would end near its random start.
-            return mean.lerp(weights, 1 - min(self.ema_decay, (1 + int(count)) / (10 + int(count))))
+            torch._foreach_lerp_(means, weights, 1 - min(self.ema_decay, (1 + int(count)) / (10 + int(count))))
 
-        return [WeightAveraging(use_buffers=False, avg_fn=average)] if self.ema_decay else []
+        return [WeightAveraging(use_buffers=False, multi_avg_fn=average)] if self.ema_decay else []
 
     def train(self, mode: bool = True) -> "Generator":
         super().train(mode)
@@ -210,18 +188,16 @@ class Generator(Learner):
     def _noise(self, scenes: int) -> Latents:
         return with_shared_part(torch.randn(scenes, *self.noise_shape, device=self.device), self.shared_noise)
 
-    def _refiner_examples(self, batch: Batch) -> Tensor:
-        """The denoiser's guesses at noised real latents, which have its faults and enough of the real looks."""
+    @torch.no_grad()
+    def _refiner_examples(self, batch: Batch, guess: Latents, level: Tensor, given: Given) -> Examples:
+        """A guess at noised real latents has the denoiser's faults, and enough of the real looks."""
         assert batch.clip is not None
-        setting, (latents, sketches) = setting_of(batch), self._latents_and_sketches(batch)
-        given = randomly_dropped(self.encoder.known(setting), self.drop)
-        level = LEAST_REFINED_LEVEL + (1 - LEAST_REFINED_LEVEL) * training_levels(len(latents), self.device)
-        noisy = latents.lerp(self._noise(len(latents)), level.view(-1, 1, 1, 1, 1))
-        guess = noisy - level.view(-1, 1, 1, 1, 1) * self.backbone(noisy, level, self.prepare(setting, sketches, given))
-        frames = torch.multinomial(batch.clip.valid.float(), REFINED_FRAMES, replacement=True)
-        chosen = torch.arange(len(frames), device=self.device)[:, None], frames
-        drawings = shown_drawings(draw_sketches(setting, self.shape.clip[1:], frames.cpu().numpy()), given)
-        return torch.cat([self.tokenizer.decode(guess)[chosen], drawings, batch.clip.video[chosen] / 127.5 - 1], dim=2)
+        assert batch.sketches is not None
+        scenes = (level - REFINED_LEVEL).abs().argsort()[: (len(level) + 1) // 2]
+        frames = torch.multinomial(batch.clip.valid[scenes].float(), REFINED_FRAMES, replacement=True)
+        drafts = self.tokenizer.decode(guess[scenes])[torch.arange(len(scenes), device=self.device)[:, None], frames]
+        drawings = shown_drawings(batch.sketches[scenes[:, None], :, frames].transpose(1, 2), given[scenes])
+        return torch.cat([drafts, drawings, batch.clip.video[scenes[:, None], frames] / 127.5 - 1], dim=2).flatten(0, 1)
 
     def _latents_and_sketches(self, batch: Batch) -> tuple[Latents, Latents | None]:
         encoded, channels = (
@@ -235,7 +211,7 @@ class Generator(Learner):
         assert batch.clip is not None
         latents, sketches = (
             self.tokenizer.encode(to_video(batch.clip.video, batch.clip.valid)).float(),
-            self.encode_sketches(self.draw(setting_of(batch)), setting_of(batch)),
+            self.encode_sketches(batch.sketches, setting_of(batch)),
         )
         return latents if sketches is None else torch.cat([latents, sketches], dim=-1)
 

@@ -37,13 +37,6 @@ class Refiner(nn.Module):
         self.head, self.out = Residual(fine), zeroed(nn.Conv2d(fine, 12, 3, padding=1))
         self.to(memory_format=torch.channels_last)
 
-    @property
-    def is_trained(self) -> bool:
-        return bool(self.out.weight.any())
-
-    def forget(self) -> None:
-        zeroed(self.out)
-
     def forward(self, drafts: Drafts) -> Float[Tensor, "N 3 H W"]:
         fine = self.stem(drafts.contiguous(memory_format=torch.channels_last))
         middle = self.down(fine)

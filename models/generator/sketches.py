@@ -5,6 +5,8 @@ latents lie side by side, and one more channel says how much of each cell the bo
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -13,18 +15,16 @@ from jaxtyping import Float, UInt8
 from torch import Tensor
 from torch.nn import functional
 
-from drivegen.datamodules.rendering.sketch import BACKDROP, KIND_COLORS, LAMP_COLORS, sketch_boxes, sketch_road
-from drivegen.datamodules.scene.camera import Camera
-from drivegen.datamodules.sources.footage import Lamp
+from drivegen.datamodules.rendering.sketch import BACKDROP, sketch_scene
 from drivegen.models.generator.conditions import BOXES, EGO, MAP, Given, Setting
 from drivegen.models.generator.frames import PIXELS_PER_LATENT, Latents, Video, grouped, to_video
 
-type Drawn = UInt8[Tensor, "2 B T 3 H W"]  # the road's, and the boxes'
+type Drawn = UInt8[Tensor, "B 2 T 3 H W"]  # the road's, and the boxes'
 
 
 @torch.no_grad()
 def encoded_sketches(drawn: Drawn, setting: Setting, encode: Callable[[Video], Latents]) -> Latents:
-    road, boxes = drawn
+    road, boxes = drawn.unbind(1)
     cover = grouped(boxes[:, :, 2] != BACKDROP).sum(dim=2, dtype=torch.uint8).float()
     cover = (functional.avg_pool2d(cover, PIXELS_PER_LATENT) / 4).sqrt()
     videos = to_video(road, setting.rig.pose_valid & setting.frames), to_video(boxes, setting.layout.annotated)
@@ -41,8 +41,8 @@ def shown_sketches(sketches: Latents, setting: Setting, given: Given) -> Latents
 
 def shown_drawings(drawn: Drawn, given: Given) -> Float[Tensor, "B T 6 H W"]:
     """Side by side, and blank where what they show is not given."""
-    shown = [each.where(flag.view(-1, 1, 1, 1, 1), BACKDROP) for each, flag in zip(drawn, _shown(given), strict=True)]
-    return torch.cat(shown, dim=2) / 127.5 - 1
+    shown = drawn.where(torch.stack(_shown(given), dim=1).view(-1, 2, 1, 1, 1, 1), BACKDROP)
+    return torch.cat(shown.unbind(1), dim=2) / 127.5 - 1
 
 
 def _shown(given: Given) -> tuple[Tensor, Tensor]:
@@ -58,23 +58,14 @@ def box_cover(sketches: Latents) -> Float[Tensor, "B t h w"]:
     return sketches[..., -1]
 
 
-def draw_sketches(setting: Setting, size: tuple[int, ...], frames: np.ndarray | None = None) -> Drawn:
-    """Of all frames, or of each scene's `frames`. They are blank for a scene without calibration."""
-    rig, layout = _in_numpy(setting.rig), _in_numpy(setting.layout)
-    frames = np.indices(rig.valid.shape)[1] if frames is None else frames
-    drawn = np.full((2, *frames.shape, *size, 3), BACKDROP, np.uint8)
-    for scene in np.flatnonzero(rig.calibrated):
-        camera, valid = Camera(*(each[scene] for each in Camera.of(rig))), layout.road_valid[scene]
-        road = layout.road[scene, valid], layout.road_kinds[scene, valid], layout.ground_z[scene]
-        users = layout.boxes[scene], KIND_COLORS[layout.box_kinds[scene]], layout.box_valid[scene]
-        lamps = layout.lamps[scene], LAMP_COLORS[layout.lamp_kinds[scene]], layout.lamp_kinds[scene] != Lamp.NONE
-        boxes = [np.concatenate(pair, axis=1)[frames[scene]] for pair in zip(users, lamps, strict=True)]
-        drawn[:, scene] = (
-            sketch_road(camera, size, rig.poses[scene, frames[scene]], *road),
-            sketch_boxes(camera, size, *boxes),
-        )
+def draw_sketches(setting: Setting, size: tuple[int, ...]) -> Drawn:
+    """As a loader's field `sketches`, but of a layout that may have been edited."""
+    rigs, layouts = _scenes_of(setting.rig), _scenes_of(setting.layout)
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        drawn = np.stack(list(pool.map(sketch_scene, rigs, layouts, repeat(size))))
     return torch.from_numpy(drawn).to(setting.rig.valid.device).movedim(-1, -3)
 
 
-def _in_numpy(tensors: Any) -> Any:
-    return type(tensors)(*(None if tensor is None else tensor.cpu().numpy() for tensor in tensors))
+def _scenes_of(tensors: Any) -> list[Any]:
+    columns = (repeat(None) if tensor is None else tensor.cpu().numpy() for tensor in tensors)
+    return [type(tensors)(*row) for row in zip(*columns, strict=False)]

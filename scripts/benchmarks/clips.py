@@ -58,7 +58,7 @@ def main() -> None:
         command_seconds(*town, "source.scenes=2", f"out={folder / 'warm'}")
         for count in scenes // 5, scenes:
             peaks: list[float] = []
-            command = COMMAND, *town, f"source.scenes={count}", f"out={folder / str(count)}"
+            command = *COMMAND, *town, f"source.scenes={count}", f"out={folder / str(count)}"
             took = seconds(lambda: peaks.append(peak_megabytes(*command)))  # noqa: B023
             report(f"prepare {count} town scenes, start to exit", count / took, "clips/s")
             report("  peak memory of a process", peaks[0], "MB")

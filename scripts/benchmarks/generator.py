@@ -15,6 +15,7 @@ from drivegen.datamodules.clips.loading import scene_loader
 from drivegen.datamodules.clips.reading import Samples
 from drivegen.datamodules.dataset import Dataset
 from drivegen.models.checkpoints import read_checkpoint
+from drivegen.models.generator.conditions import Setting
 from drivegen.models.generator.filming import Filming
 from drivegen.models.generator.frames import Latents
 from drivegen.models.generator.generator import Generator, setting_of
@@ -45,7 +46,7 @@ def sample_plainly(generator: Generator, batch: Batch) -> Tensor:
 
 
 def time_sampling(name: str, generator: Generator, data: Path, options: argparse.Namespace, scenes: int) -> None:
-    samples = Samples(Dataset(data), generator.target_fields)
+    samples = Samples(Dataset(data), Setting._fields)
     film = Filming(generator, Sampling(), precision=options.precision)
     ours = median_seconds(lambda: list(film(samples[number] for number in range(scenes))), 3) / scenes
     peer = None
@@ -53,7 +54,7 @@ def time_sampling(name: str, generator: Generator, data: Path, options: argparse
         batch = first_batch(generator, data, 2 if generator.device.type == "cpu" else 16)
         with autocast(generator.device, options.precision):
             peer = median_seconds(lambda: sample_plainly(generator, batch), 1) / len(batch.tokens)
-    report(f"{name}: sample a clip ({1 / ours:.2g} a second)", ours, "s", peer)
+    report(f"{name}: sample a clip ({1 / ours:.3g} a second)", ours, "s", peer)
 
 
 def time_training(name: str, generator: Generator, data: Path, options: argparse.Namespace, batch_size: int) -> None:
@@ -65,12 +66,13 @@ def time_training(name: str, generator: Generator, data: Path, options: argparse
     def step() -> float:
         optimizer.zero_grad()
         with autocast(generator.device, options.precision):
-            loss = generator.losses(batch)["velocity"]
+            loss = torch.stack(list(generator.losses(batch).values())).sum()
         loss.backward()
         optimizer.step()
         return loss.item()
 
-    report(f"{name}: a training step of {batch_size}, tokenizing included", median_seconds(step, 1), "s")
+    took = median_seconds(step, 1 if generator.device.type == "cpu" else 7)
+    report(f"{name}: a training step of {batch_size} ({batch_size / took:.3g} clips a second)", took, "s")
 
 
 def first_batch(generator: Generator, data: Path, size: int) -> Any:
@@ -107,7 +109,7 @@ def main() -> None:
         )
         shipped = read_checkpoint("town_generator").build_a(Generator).to(options.device)
         time_sampling("town_generator", shipped, data, options, 16)
-        time_training("town_generator", shipped, data, options, 12)
+        time_training("town_generator", shipped, data, options, 8 if options.device == "cpu" else 64)
         if options.full:
             with initialize_config_module("drivegen.conf"):
                 full = build(compose("train", ["model=generator", "model.vae=null"]).model).to(options.device)

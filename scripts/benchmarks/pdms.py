@@ -117,19 +117,6 @@ def time_scorer(
     report("PDMScorer, 1 scene x 1 plan", microseconds(plans[:1, 0], tokens[:1]), "us/plan", peer.get("single_us"))
 
 
-def time_gpu(data: Path, tokens: np.ndarray, vocabulary: np.ndarray, device: str) -> None:
-    import torch
-
-    scorer, plans = (
-        PDMScorer(data, device),
-        torch.tensor(vocabulary[:, 4::5], device=device).expand(len(tokens), -1, -1, -1),
-    )
-    elapsed = median_seconds(lambda: scorer(plans, tokens).score.sum().item())
-    report(
-        f"PDMScorer on {torch.cuda.get_device_name(device)}", len(tokens) * len(vocabulary) / elapsed / 1e6, "M plans/s"
-    )
-
-
 def time_commands(folder: Path, plan_of: dict[str, np.ndarray]) -> None:
     tokens = PDMScorer(folder / "large").dataset.tokens
     np.savez(folder / "plans.npz", tokens=tokens, plans=[plan_of[token.partition("-")[0]] for token in tokens])
@@ -159,8 +146,6 @@ def main() -> None:
         command_seconds(
             "prepare", f"source.root={options.data / 'openscene'}", "clips=false", f"out={folder / 'first'}"
         )
-        if options.device != "cpu":
-            time_gpu(folder / "first", tokens, vocabulary, options.device)
         peer = time_devkit(options, tokens[::PEER_SCENE_STEP], plans[::PEER_SCENE_STEP], folder)
         time_scorer(folder / "first", tokens, plans, vocabulary, peer)
         time_preparing(options.data / "openscene", folder, peer)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-COMMAND = Path(sys.executable).with_name("drivegen")
+COMMAND = sys.executable, "-P", "-m", "drivegen.scripts.cli"
 
 
 def parser_with_peer(description: str | None, version: str = "v1.1") -> argparse.ArgumentParser:
@@ -18,7 +18,6 @@ def parser_with_peer(description: str | None, version: str = "v1.1") -> argparse
     parser.add_argument("data", type=Path, help="the test data folder")
     parser.add_argument("--devkit-python", type=Path, help=f"the Python of an environment that runs NAVSIM {version}")
     parser.add_argument("--devkit-path", default="", help="its PYTHONPATH, if navsim and nuplan are not installed")
-    parser.add_argument("--device", default="cpu")
     return parser
 
 
@@ -35,7 +34,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 def command_seconds(*arguments: object) -> float:
     """`drivegen ARGUMENTS`, from start to exit."""
-    return seconds(lambda: subprocess.run([COMMAND, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL))
+    return seconds(lambda: subprocess.run([*COMMAND, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL))
 
 
 @contextmanager

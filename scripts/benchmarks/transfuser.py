@@ -49,7 +49,7 @@ def run_peer(options: argparse.Namespace, folder: Path, task: str, count: int, t
 
 def evaluate(options: argparse.Namespace, folder: Path, data: str) -> float:
     shutil.rmtree(folder / "result", ignore_errors=True)
-    settings = f"data={folder / data}", f"checkpoint={folder / CHECKPOINT}", f"device={options.device}"
+    settings = f"data={folder / data}", f"checkpoint={folder / CHECKPOINT}"
     return command_seconds("evaluate", *settings, f"out={folder / 'result'}")
 
 

@@ -88,3 +88,18 @@ def test_shards_stream_from_a_server_that_drops_a_connection(town, tmp_path, mon
         server.shutdown()
     assert torch.equal(streamed.clip.video, local.clip.video)
     assert sum(path.endswith(".tar") for path in asked) == 4
+
+
+def test_preloading_changes_no_batch_and_refuses_what_will_not_fit(town, monkeypatch):
+    plain, preloaded = (
+        DriveDataModule(town, ["clip", "layout"], val_share=0, batch_size=8, preload=preload).train_dataloader()
+        for preload in (False, True)
+    )
+    for loader in plain, preloaded:
+        loader.sampler.set_epoch(3)
+    for first, second in zip(plain, preloaded, strict=True):
+        assert first.tokens == second.tokens
+        torch.testing.assert_close(*((*each.clip, *each.layout, *each.ego) for each in (first, second)), rtol=0, atol=0)
+    monkeypatch.setattr("drivegen.datamodules.clips.preloading._free_bytes", lambda device: 1e7)
+    with pytest.raises(InputError, match="preload=false"):
+        DriveDataModule(town, ["clip"], batch_size=8, preload=True).train_dataloader()

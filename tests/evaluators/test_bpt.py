@@ -9,6 +9,7 @@ from scipy.stats import binomtest, bootstrap, permutation_test
 from drivegen.datamodules.errors import InputError
 from drivegen.evaluators import average_displacement_error, behavior_permutation_test, final_displacement_error
 from drivegen.evaluators.statistics import interval_over_drives
+from tests.support import needs_gpu
 
 
 def sets(scenes, samples=10, seed=0):
@@ -76,7 +77,7 @@ def test_a_scenes_p_does_not_depend_on_the_batch(order, count):
     assert torch.equal(part.p_values, behavior_permutation_test(real, generated).p_values[rows])
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@needs_gpu
 @pytest.mark.parametrize("statistic", ["chamfer", "energy"])
 def test_a_gpu_gives_the_same_p_values(statistic):
     real, generated = torch.tensor(sets(4000)), torch.tensor(sets(4000, seed=1))

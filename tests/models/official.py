@@ -6,6 +6,9 @@ import runpy
 import numpy as np
 import torch
 
+from drivegen.datamodules.clips.batch import Batch, Future, Targets
+from drivegen.datamodules.scene.planner import EgoHistory
+
 NAMES = "transfuser", "ltf", "ego_mlp"
 
 
@@ -21,3 +24,19 @@ def official_checkpoint(shared, name, folder):
 
 def recorded_answers(shared):
     return dict(np.load(shared / "expected/planners_v1.npz"))
+
+
+def recorded_batch(answers, rows):
+    def tensor(name):
+        return torch.from_numpy(answers[name][rows])
+
+    command, velocity, acceleration = tensor("feature.status")[:, None].split([4, 2, 2], dim=-1)
+    future, sets = tensor("target.trajectory").float(), answers["sensor_set"][rows]
+    return Batch(
+        answers["tokens"][rows].tolist(),
+        EgoHistory(None, velocity, acceleration, command, None),
+        Future(future, torch.ones(future.shape[:2], dtype=torch.bool)),
+        view=torch.from_numpy(answers["feature.camera"][sets]),
+        lidar=torch.from_numpy(answers["feature.lidar"][sets]),
+        targets=Targets(*(tensor(f"target.{name}") for name in ("agent_states", "agent_labels", "bev_semantic_map"))),
+    )

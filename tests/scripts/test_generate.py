@@ -153,23 +153,19 @@ def test_a_tokenizer_and_a_generator_train_with_cached_latents_and_log_videos(dr
     )
     drivegen("train", *generator, *run, "out=plain")
     drivegen("train", *generator, *run, "model.cache_latents=true", "trainer.precision=bf16-mixed", "out=half")
-    refining = "model.trains=refiner", "model.refiner_width=32", "model.cache_latents=true"
-    drivegen("train", *generator, *run, *refining, "checkpoint=cached/best.ckpt", "out=refined")
-    drivegen("train", *generator, *run, "checkpoint=refined/best.ckpt", "out=further")
-    before, refined, further = (read_checkpoint(f"{name}/best.ckpt").build() for name in ("cached", "refined", "further"))
-    assert [each.refiner.is_trained for each in (before, refined, further)] == [False, True, False]
-    assert before.backbone.out.weight.equal(refined.backbone.out.weight)
-    cached, plain = (
+    drivegen("train", *generator, *run, "model.cache_latents=true", "datamodule.preload=true", "out=preloaded")
+    cached, plain, preloaded = (
         json.loads((tmp_path / name / "training.json").read_text())["validation"][0]["loss"]
-        for name in ("cached", "plain")
+        for name in ("cached", "plain", "preloaded")
     )
-    assert cached == pytest.approx(plain, rel=1e-3)
+    assert [cached, preloaded] == pytest.approx([plain] * 2, rel=1e-3)
     assert np.load(next(tmp_path.glob("data/cache/latents*.npy"))).shape == (3, 5, 16, 16, 73)
     assert list(tmp_path.glob("cached/wandb/*/files/media/videos/**/*.webm"))
 
     best, exported, tokenizer = map(
         read_checkpoint, ("cached/best.ckpt", "cached/best.safetensors", "tokenizer/best.ckpt")
     )
+    assert best.weights["refiner.out.weight"].any()
     assert set(exported.config) == {"model", "seed"}
     assert all(
         tensor.allclose(exported.weights[name].float(), rtol=1e-3, atol=1e-6) for name, tensor in best.weights.items()

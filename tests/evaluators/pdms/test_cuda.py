@@ -12,9 +12,7 @@ import torch
 from drivegen.evaluators import PDMScorer
 from drivegen.evaluators.pdms.score import Batch
 from drivegen.evaluators.pdms.totals import SCORE_ROWS
-from tests.support import Other, Street, prepare_from, straight
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+from tests.support import Other, Street, needs_gpu, prepare_from, straight
 
 SIMULATE = """
 import sys

@@ -7,7 +7,7 @@ from drivegen.datamodules.dataset import Dataset
 
 @pytest.fixture(scope="session")
 def batch(town):
-    fields = "clip", "rig", "layout", "conditions"
+    fields = "clip", "rig", "layout", "conditions", "sketches"
     return next(iter(scene_loader(town, fields, 2, tokens=Dataset(town).tokens[::18])))
 
 

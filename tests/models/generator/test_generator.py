@@ -104,6 +104,11 @@ def test_a_condition_counts_and_once_dropped_does_not(batch, name):
     assert not differs([name])
 
 
+def test_the_loader_draws_the_sketches_that_sampling_does(batch):
+    assert tiny().draw(setting_of(batch)).equal(batch.sketches)
+    assert batch.sketches.float().std(dim=(2, 4, 5)).min() > 1
+
+
 def test_the_clock_can_stand_in_for_the_sun(batch):
     generator, setting = tiny(time="clock", sketches=False), setting_of(batch)
     later = setting._replace(conditions=setting.conditions._replace(local_hour=setting.conditions.local_hour + 5))

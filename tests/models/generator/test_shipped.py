@@ -73,7 +73,9 @@ def test_the_video_obeys_sun_and_weather(generator, probe, scenes):
 def test_the_world_holds_still_while_the_car_stands(generator, town):
     batch = next(iter(scene_loader(town, generator.target_fields, 2)))
     batch.rig.poses[:], batch.layout.boxes[:], batch.layout.lamp_kinds[:] = 0, batch.layout.boxes[:, -1:].clone(), 0
-    batch.layout.box_valid[:], batch.layout.box_kinds[:] = (each[:, -1:].clone() for each in (batch.layout.box_valid, batch.layout.box_kinds))
+    batch.layout.box_valid[:], batch.layout.box_kinds[:] = (
+        each[:, -1:].clone() for each in (batch.layout.box_valid, batch.layout.box_kinds)
+    )
     video, other = (generator.generate(batch.tokens, setting_of(batch), Sampling(seed=seed)).float() for seed in (0, 1))
     assert (video[:, -1] - video[:, 4]).abs().mean() < 0.5 * (video - other).abs().mean()
 
