@@ -10,7 +10,7 @@ datamodule:
   preload: true
 trainer:
   max_epochs: -1
-  max_steps: 5000
+  max_steps: 4000
   check_val_every_n_epoch: 100
   log_every_n_steps: 100
   precision: bf16-mixed

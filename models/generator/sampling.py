@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from diffusers import FlowMatchEulerDiscreteScheduler
 from torch import Tensor
 
 from drivegen.datamodules.errors import check_number
@@ -45,8 +46,6 @@ def scene_noise(tokens: Sequence[str], seed: int, shape: tuple[int, ...]) -> Lat
 
 
 def denoise(velocity: Callable[[Latents, Tensor], Latents], noise: Latents, steps: int) -> Latents:
-    from diffusers import FlowMatchEulerDiscreteScheduler
-
     scheduler: Any = FlowMatchEulerDiscreteScheduler(shift=SHIFT)
     latents = noise
     scheduler.set_timesteps(sigmas=np.linspace(1, 1 / steps, steps).tolist(), device=noise.device)

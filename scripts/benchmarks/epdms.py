@@ -36,14 +36,13 @@ def time_labels(options: argparse.Namespace, data: Path, folder: Path) -> None:
 
     def label(plans: Path, metric: str) -> float:
         shutil.rmtree(folder / "labels", ignore_errors=True)
-        settings = f"vocabulary={plans}", f"metric={metric}", f"device={options.device}", f"out={folder / 'labels'}"
+        settings = f"vocabulary={plans}", f"metric={metric}", f"out={folder / 'labels'}"
         return command_seconds("label", f"data={data}", *settings)
 
-    where = "two cores" if options.device == "cpu" else options.device
     with on_cores(2):
         for metric in "pdms", "epdms":
             start_up, whole = label(folder / "one_plan.npy", metric), label(vocabulary, metric)
-            report(f"drivegen label metric={metric}, 8,192 plans x {scenes} scenes, {where}", whole, "s")
+            report(f"drivegen label metric={metric}, 8,192 plans x {scenes} scenes, two cores", whole, "s")
             projected = start_up + (whole - start_up) / scenes * NAVTRAIN_SCENES
             report(f"  projected to navtrain's {NAVTRAIN_SCENES:,} scenes", projected / 60, "min")
 
