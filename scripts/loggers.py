@@ -47,6 +47,8 @@ def open_logger(config: DictConfig, folder: Path, record: dict[str, Any]) -> Ite
         return
     from lightning.pytorch.loggers import WandbLogger
 
+    # W&B's service would resolve a relative path from the folder in which it was started.
+    folder = folder.absolute()
     logger = build(config.logger, save_dir=str(folder), **_wandb_options(config.logger, folder))
     if not isinstance(logger, WandbLogger):
         yield logger

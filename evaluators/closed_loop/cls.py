@@ -50,7 +50,7 @@ class ClosedLoopScore:
             * np.maximum(1 - total(trace["hit_objects"]) / 2, 0),
             "drivable_area_compliance": total(road["is_off_road"]) == 0,
             "making_progress": progress >= MAKING_PROGRESS_FROM,
-            "driving_direction_compliance": _direction(road["lane_move"] * is_driven),
+            "driving_direction_compliance": _direction(road["lane_move"], is_driven),
             "ego_progress": progress,
             "time_to_collision_within_bound": total(trace["is_too_close"]) == 0,
             "speed_limit_compliance": np.maximum(1 - total(road["overspeed"]) / ends / WORST_OVERSPEED_MPS, 0),
@@ -69,9 +69,9 @@ def _progress(metres: np.ndarray, expert_metres: np.ndarray) -> np.ndarray:
     return np.minimum(share, 1) * (metres >= -LEAST_PROGRESS_M)
 
 
-def _direction(moves: np.ndarray) -> np.ndarray:
+def _direction(moves: np.ndarray, is_driven: np.ndarray) -> np.ndarray:
     driven = np.pad(moves, [(0, 0), (WINDOW_MOVES, 0)]).cumsum(axis=1)
-    against = (driven[:, :-WINDOW_MOVES] - driven[:, WINDOW_MOVES:]).max(axis=1)
+    against = (driven[:, :-WINDOW_MOVES] - driven[:, WINDOW_MOVES:]).max(axis=1, where=is_driven, initial=0)
     return np.array([compliance_after(metres) for metres in against])
 
 

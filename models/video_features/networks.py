@@ -41,22 +41,19 @@ class I3DFeatures(nn.Module):
 
 class XClipFeatures(nn.Module):
     def __init__(self, weights: str) -> None:
-        from transformers import XCLIPModel
-        from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
+        from transformers import AutoImageProcessor, XCLIPModel
 
         super().__init__()
         self.name = Path(weights).name
         with reading(weights, "an X-CLIP model", "Give features.weights= its name on Hugging Face, or its folder."):
             self.network: Any = XCLIPModel.from_pretrained(weights, use_safetensors=True)
-        self.mean, self.deviation = (
-            nn.Buffer(torch.tensor(each)[:, None, None]) for each in (OPENAI_CLIP_MEAN, OPENAI_CLIP_STD)
-        )
+            self.processor = AutoImageProcessor.from_pretrained(weights)
 
     def forward(self, pixels: Tensor, valid: Tensor) -> Tensor:
-        vision = self.network.config.vision_config
-        frames = torch.linspace(0, pixels.shape[1] - 1, vision.num_frames).round().long()
-        video = _resized(to_video(pixels, valid)[:, frames], vision.image_size)
-        return self.network.get_video_features(((video + 1) / 2 - self.mean) / self.deviation).pooler_output
+        frames = torch.linspace(0, pixels.shape[1] - 1, self.network.config.vision_config.num_frames).round().long()
+        clips = [list(clip) for clip in to_pixels(to_video(pixels, valid)[:, frames]).cpu()]
+        video = self.processor(clips, return_tensors="pt").pixel_values.to(pixels.device)
+        return self.network.get_video_features(video).pooler_output
 
 
 class ProbeFeatures(nn.Module):

@@ -60,7 +60,7 @@ def test_a_planners_three_scores_are_those_of_evaluate(study, drivegen, town, tm
 
 
 def test_learned_planners_learn(study):
-    first, _, last = (float(row["ols"]) for row in rows_of(study / "planners.csv") if row["family"] == "with_status")
+    first, _, last = (float(row["pdms"]) for row in rows_of(study / "planners.csv") if row["family"] == "with_status")
     assert last > first + 0.2
 
 

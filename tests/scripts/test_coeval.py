@@ -199,5 +199,5 @@ def test_repair_trains_a_control_for_as_many_steps(drivegen, refusal, few, tmp_p
     assert float(night["gain"]) == pytest.approx(float(night["repaired"]) - float(night["control"]))
     assert float(night["true_drop"]) == pytest.approx(float(day["clear_day"]) - float(night["clear_day"]))
     assert "shares the drive" in refusal(
-        "repair", f"data={few}", *(f"tests.{sky}={few}" for sky in ("day", "rain", "night"))
+        "repair", f"data='{few}'", *(f"tests.{sky}='{few}'" for sky in ("day", "rain", "night"))
     )

@@ -90,7 +90,7 @@ def test_the_ego_is_not_among_the_boxes(recordings):
 
 
 def test_commands_foretell_the_logged_turns(recordings):
-    for _, _, log, tokens, _ in recordings.values():
+    for _, _, log, tokens, *_ in recordings.values():
         for row, token in enumerate(tokens):
             scene = Scene(token, None, log, row)
             if abs(turn := scene.future[5, 2]) > 0.4:

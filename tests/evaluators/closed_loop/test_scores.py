@@ -35,12 +35,12 @@ def staged(tmp_path):
     return make
 
 
-def terms_of(stage, **columns):
+def terms_of(stage, ticks=150, **columns):
     """Of a car that is put in these states, by default the logged ones."""
     states, simulation = table(TICK, len(TIME), **{"x": 10 * TIME, "velocity_x": 10} | columns), Simulation(stage)
     for state in states[1:]:
         simulation.step(state)
-    return {name: value.item() for name, value in ClosedLoopScore(simulation)().items()}
+    return {name: value.item() for name, value in ClosedLoopScore(simulation)(ticks).items()}
 
 
 def test_the_logged_drive_scores_1_in_every_term(staged):
@@ -71,6 +71,13 @@ def test_speeding_costs_its_mean_over_2_23(staged, limit, compliance):
 @pytest.mark.parametrize(("speed", "compliance"), [(1.7, 1), (1.9, 0.5), (5.4, 0.5), (5.5, 0)])
 def test_eleven_moves_against_a_lane_may_add_up_to_2_m_or_6_m(staged, speed, compliance):
     assert terms_of(staged(), x=speed * TIME, y=4, velocity_x=speed)["driving_direction_compliance"] == compliance
+
+
+@pytest.mark.parametrize(("ticks", "compliance"), [(23, 1), (28, 0.5)])
+def test_the_last_moves_of_a_shorter_drive_are_judged_with_those_before_them(staged, ticks, compliance):
+    # With the oncoming lane for 2 s, and then against it.
+    terms = terms_of(staged(), ticks, x=10 * np.abs(TIME - 2) - 20, y=4)
+    assert terms["driving_direction_compliance"] == compliance
 
 
 @pytest.mark.parametrize(("beyond", "compliance"), [(0.28, 1), (0.32, 0)])
