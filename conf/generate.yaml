@@ -11,3 +11,4 @@ guidance: 1.0  # classifier-free; 1 is none, and any other doubles the work
 seed: 0
 precision: auto  # bf16-mixed where the hardware has it, else 32-true; or 16-mixed
 batch_size: 16  # on a GPU; a CPU takes a scene a core
+ray: null  # auto or HOST:PORT spreads the work over that Ray cluster

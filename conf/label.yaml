@@ -9,3 +9,4 @@ size: 8192  # how many plans to cluster
 out: ${data}/labels/${oc.select:metric.name,none}  # beside the dataset's own files, in place of the default below
 subset: false  # true leaves out scenes that cannot be scored
 threads: null  # for scoring on the CPU; null is one a core
+ray: null  # auto or HOST:PORT spreads the work over that Ray cluster

@@ -20,3 +20,4 @@ lidar:  # its histogram, and the targets on the same grid; lidar=null leaves the
   range_m: 32
   pixels_per_m: 4
 workers: null  # processes; null is one a core
+ray: null  # auto or HOST:PORT spreads the work over that Ray cluster

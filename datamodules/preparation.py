@@ -2,10 +2,7 @@
 
 import functools
 import json
-import os
 import re
-import threading
-import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +12,6 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from filelock import FileLock
-from joblib import Parallel, delayed, effective_n_jobs
 
 from drivegen.datamodules.clips.cutting import cut_samples
 from drivegen.datamodules.clips.settings import SampleSettings
@@ -30,6 +26,7 @@ from drivegen.datamodules.scene.log import MAX_TOKEN_LENGTH, Log, Scene
 from drivegen.datamodules.scene.road_map import NO_ROW, RoadMap
 from drivegen.datamodules.sources.source import Recording, Source
 from drivegen.datamodules.sources.stitching import STITCHES
+from drivegen.datamodules.spreading import spread
 from drivegen.datamodules.tables import load_part, save_part, table, write_stack
 
 # Tokens name files in shards and rows in spreadsheets, so they hold no dot and start with no sign.
@@ -64,20 +61,16 @@ def prepare(
     config: dict[str, Any],
     workers: int | None = None,
     samples: SampleSettings | None = None,
+    ray: str | None = None,
 ) -> Manifest:
     """Write the dataset `out`, with shards if given `samples`. A run resumes only under the same `config`."""
-    logs = list(enumerate(source.log_names()))
-    workers = max(1, min(effective_n_jobs(-1 if workers is None else workers or 1), len(logs)))
+    names = list(source.log_names())
     with output_folder(out, MANIFEST, resume_key=_resume_key(config)) as stage:
         job = _Job(source, stage.absolute(), annotators, samples)
-        parallel = Parallel(workers, return_as="generator", initializer=_end_with_parent)
         if samples and source.has_sensor_files:
-            list(
-                with_progress(
-                    parallel(delayed(job.check)(name) for _, name in logs), "Checking sensor files", len(logs)
-                )
-            )
-        receipts = list(with_progress(parallel(delayed(job.run)(*log) for log in logs), "Preparing logs", len(logs)))
+            list(with_progress(spread(job.check, names, ray, workers), "Checking sensor files", len(names)))
+        logs = spread(job.run, list(enumerate(names)), ray, workers)
+        receipts = list(with_progress(logs, "Preparing logs", len(names)))
         manifest = job.assemble([receipt for receipt in receipts if receipt.tokens], config)
         manifest.save(stage)
     return manifest
@@ -96,7 +89,8 @@ class _Job:
             cameras = STITCHES[self.samples.view.field_of_view_deg] if self.samples.view else ()
             recording.footage.check({self.samples.clip.camera, *cameras}, lidar=self.samples.lidar is not None)
 
-    def run(self, number: int, name: str) -> Receipt:
+    def run(self, log: tuple[int, str]) -> Receipt:
+        number, name = log
         key = digest([number, name, stamps(self.source.files_of(name))])
         path = self._part(key, "receipt")
         if path.exists():
@@ -214,14 +208,3 @@ def _resume_key(config: dict[str, Any]) -> str:
         key: value for key, value in config.get("source", {}).items() if key not in ("root", "maps", "filter", "subset")
     }
     return digest([config | {"source": source}, version("drivegen")])
-
-
-def _end_with_parent() -> None:
-    """Or a killed run's workers would go on writing beside the run that resumes it."""
-
-    def watch(parent: int) -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=watch, args=[os.getppid()], daemon=True).start()

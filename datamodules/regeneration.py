@@ -26,6 +26,7 @@ from drivegen.datamodules.manifest import MANIFEST, Manifest
 from drivegen.datamodules.progress import with_progress
 from drivegen.datamodules.rendering.footage import front_camera
 from drivegen.datamodules.scene.planner import Clip
+from drivegen.datamodules.spreading import spread
 from drivegen.datamodules.tables import load_part, save_part, write_stack
 
 # Labels carry over. Pictures, masks of them, and LiDAR do not: they would show the real scene.
@@ -42,7 +43,14 @@ class _Shot(NamedTuple):
 
 
 def regenerate(
-    dataset: Dataset, out: Path, film: Film, asked: Asked, clip: ClipSettings, config: dict[str, Any]
+    dataset: Dataset,
+    out: Path,
+    film: Film,
+    asked: Asked,
+    clip: ClipSettings,
+    config: dict[str, Any],
+    ray: str | None = None,
+    device: str = "cpu",
 ) -> Manifest:
     """An interrupted run resumes under the same `config`, which must tell `film` from any other."""
     if dataset.remote:
@@ -50,10 +58,10 @@ def regenerate(
     samples, before = Samples(dataset, ("rig", "layout")), dataset.manifest
     samples.check(np.arange(len(dataset)))
     with output_folder(out, MANIFEST, resume_key=digest([config, before.seals])) as stage:
-        job, logs = _Job(samples, stage, film, asked, clip), range(len(before.logs))
+        job, logs = _Job(samples, stage.absolute(), film, asked, clip), range(len(before.logs))
         firsts = np.searchsorted(dataset.places["log"], [*logs, len(logs)]).tolist()
-        for log in with_progress(logs, "Generating logs", len(logs)):
-            job.run(log, range(firsts[log], firsts[log + 1]))
+        pieces = [(log, range(firsts[log], firsts[log + 1])) for log in logs]
+        list(with_progress(spread(job.run, pieces, ray, device=device), "Generating logs", len(logs)))
         for name in before.seals.keys() - {"index", "samples"}:
             shutil.copytree(dataset.folder / name, stage / name, copy_function=shutil.copyfile, dirs_exist_ok=True)
             (stage / name).chmod(stage.stat().st_mode)
@@ -85,7 +93,8 @@ class _Job:
     def part(self, log: int) -> Path:
         return self.stage / ".parts" / str(log)
 
-    def run(self, log: int, numbers: range) -> None:
+    def run(self, piece: tuple[int, range]) -> None:
+        log, numbers = piece
         if self.part(log).exists():
             with suppress(FileNotFoundError):
                 for name in np.unique(load_part(self.part(log), ShardIndex).samples["shard"]).astype(str):

@@ -14,7 +14,7 @@ QUALITY = 18
 def webm_bytes(frames: np.ndarray, slots: np.ndarray | None = None) -> bytes:
     """`frames` are [n, height, width, 3] RGB. Each is shown from its one of `slots`, which are tenths of a second."""
     buffer = io.BytesIO()
-    with av.open(buffer, "w", "webm") as container:
+    with av.open(buffer, "w", "webm", {"fflags": "+bitexact"}) as container:
         options = {"crf": str(QUALITY), "b": "0", "deadline": "realtime", "cpu-used": "8"}
         stream = container.add_stream("libvpx-vp9", RATE_HZ, options)
         stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]

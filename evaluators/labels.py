@@ -4,6 +4,7 @@ import hashlib
 import json
 import zlib
 from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, reading, some_of
 from drivegen.datamodules.folders import UNFINISHED, output_folder
 from drivegen.datamodules.progress import with_progress
+from drivegen.datamodules.spreading import spread
 from drivegen.evaluators.pdms.scorer import Array, PDMScorer, Result, library_of
 from drivegen.evaluators.pdms.totals import SCORE_ROWS, Column, total_of
 from drivegen.evaluators.versions import TWO_FRAME, V2, Version, version_named
@@ -78,13 +80,15 @@ class Labels:
             raise InputError(f"{self.folder}: labels other scenes than those of {dataset.folder}. {REMEDY}")
 
 
-def write_labels(scorer: PDMScorer, vocabulary: np.ndarray, tokens: list[str], out: Path) -> None:
+def write_labels(
+    scorer: PDMScorer, vocabulary: np.ndarray, tokens: list[str], out: Path, ray: str | None = None
+) -> None:
     """A run that is killed leaves its scenes for the next with the same dataset, metric and vocabulary."""
     names, metric = np.array(tokens, np.bytes_), scorer.metric
     seals = {name: scorer.dataset.manifest.seals[name] for name in ("index", "maps", "logs", metric.name)}
     key = _digest(vocabulary, names, np.array(json.dumps([seals, version("drivegen")])))
     with output_folder(out, INDEX, resume_key=key) as stage:
-        _append_missing_scenes(stage / "subscores.npy", scorer, vocabulary, tokens)
+        _append_missing_scenes(stage / "subscores.npy", scorer, vocabulary, tokens, ray)
         checksums = _checksums(np.load(stage / "subscores.npy", mmap_mode="r"))
         for name, array in {"vocabulary": vocabulary, "tokens": names, "checksums": checksums}.items():
             np.save(stage / f"{name}.npy", array)
@@ -94,21 +98,27 @@ def write_labels(scorer: PDMScorer, vocabulary: np.ndarray, tokens: list[str], o
         (stage / INDEX).write_text(json.dumps(index, indent=1) + "\n")
 
 
-def _append_missing_scenes(path: Path, scorer: PDMScorer, vocabulary: np.ndarray, tokens: list[str]) -> None:
+def _append_missing_scenes(
+    path: Path, scorer: PDMScorer, vocabulary: np.ndarray, tokens: list[str], ray: str | None
+) -> None:
     """The file's length says how far an earlier run came."""
     at_once = PLANS_AT_ONCE_ON_CPU if scorer.device == "cpu" else PLANS_AT_ONCE_ON_GPU
     step, row_bytes = max(at_once // len(vocabulary), 1), len(vocabulary) * CODE.itemsize
-    plans = _beside(scorer, vocabulary)
     path.touch()
     with path.open("r+b") as file:
         header = {"descr": CODE.str, "fortran_order": False, "shape": (len(tokens), len(vocabulary))}
         np.lib.format.write_array_header_1_0(file, header)
         done = max(path.stat().st_size - file.tell(), 0) // row_bytes
         file.truncate(file.seek(file.tell() + done * row_bytes))
-        firsts = range(done, len(tokens), step)
-        for first in with_progress(firsts, f"Labelling {len(tokens) - done} scenes, {step} at a time", len(firsts)):
-            file.write(packed(scorer.score_vocabulary(plans, tokens[first : first + step]), scorer.metric).data)
+        pieces = [tokens[first : first + step] for first in range(done, len(tokens), step)]
+        work = spread(partial(_codes_of, scorer, _beside(scorer, vocabulary)), pieces, ray, device=scorer.device)
+        for codes in with_progress(work, f"Labelling {len(tokens) - done} scenes, {step} at a time", len(pieces)):
+            file.write(codes.data)
             file.flush()
+
+
+def _codes_of(scorer: PDMScorer, vocabulary: Array, tokens: list[str]) -> np.ndarray:
+    return packed(scorer.score_vocabulary(vocabulary, tokens), scorer.metric)
 
 
 def _beside(scorer: PDMScorer, vocabulary: np.ndarray) -> Array:

@@ -4,6 +4,7 @@ import json
 import pickle
 import pkgutil
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -82,8 +83,9 @@ def export(checkpoint: Checkpoint, path: Path) -> None:
         for name, tensor in checkpoint.weights.items()
     }
     config = {key: checkpoint.config.get(key) for key in ("model", "seed")}
+    record = header(config) | {"checksum": _checksum(config, weights)}
     with whole_file(path) as partial:
-        partial.write_bytes(save(weights, {FORMAT: json.dumps(header(config))}))
+        partial.write_bytes(save(weights, {FORMAT: json.dumps(record)}))
 
 
 def checkpoint_path(name: str | Path) -> Path:
@@ -112,16 +114,33 @@ def read_checkpoint(name: str | Path) -> Checkpoint:
 def _read_exported(path: Path) -> dict[str, Any]:
     with safe_open(path, "pt") as file:
         weights = {name: file.get_tensor(name) for name in file.offset_keys()}
-        return json.loads((file.metadata() or {}).get(FORMAT, "{}")) | {"state_dict": weights}
+        record = json.loads((file.metadata() or {}).get(FORMAT, "{}"))
+    if (
+        record
+        and record["format_version"] <= FORMAT_VERSION
+        and record["checksum"] != _checksum(record["config"], weights)
+    ):
+        raise ValueError("it is damaged: wrong checksum")
+    return record | {"state_dict": weights}
+
+
+def _checksum(config: dict[str, Any], weights: dict[str, Tensor]) -> int:
+    total = zlib.crc32(json.dumps(config, sort_keys=True).encode())
+    for name, tensor in sorted(weights.items()):
+        total = zlib.crc32(
+            tensor.flatten().view(torch.uint8).numpy().data, zlib.crc32(f"{name}{tensor.dtype}".encode(), total)
+        )
+    return total
 
 
 def read_torch_file(path: Path) -> Any:
     try:
-        with path.open("rb") as file:
-            if not zipfile.is_zipfile(file):
-                raise EOFError
+        # PyTorch writes checksums, and does not read them.
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():
+                raise ValueError("it is damaged: wrong checksum")
         return torch.load(path, "cpu", weights_only=True, mmap=True)
     except pickle.UnpicklingError:
         raise ValueError("it holds more than tensors and plain values") from None
-    except (RuntimeError, EOFError, IndexError, KeyError):
+    except (zipfile.BadZipFile, RuntimeError, EOFError, IndexError, KeyError):
         raise ValueError("it is cut short, or not a PyTorch file") from None

@@ -1,5 +1,6 @@
 """Runs a subcommand as a Hydra application, and words its failures."""
 
+import errno
 import os
 import re
 import sys
@@ -36,6 +37,7 @@ SWITCHES = {
 }
 COUNTS = {"workers": 0, "batch_size": 1, "scenes": 1, "threads": 1, "samples": 0, "seed": 0, "poses": 8}
 SWEEPS = ".sweeps"
+NO_SPACE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 # These prepare their own data if given none.
 ON_THE_TOWN = "demo", "repair", "align"
 PATHS = {
@@ -95,12 +97,14 @@ def build(config: DictConfig, **arguments: Any) -> Any:
     return instantiate(config, **arguments, _convert_="all", _execution_whitelist_=UNSAFE_DISABLE_EXECUTION_CHECKS)
 
 
-def one_line(error: BaseException, command: str) -> str | None:
+def one_line(error: BaseException, command: str, out: object = "out=") -> str | None:
     """What to tell the user, or None for a bug, which keeps its traceback."""
     if isinstance(error, InstantiationException) and isinstance(error.__cause__, InputError):
         error = error.__cause__
     lines = [line.strip() for line in str(error).strip().splitlines()] or [type(error).__name__]
     match error:
+        case _ if _is_for_lack_of_space(error):
+            message = f"{out}: there is no room to write more. Make some, and run the same command again."
         case InputError():
             message = " ".join(lines)
         case MissingConfigException(options=[_, *_] as options):
@@ -120,6 +124,13 @@ def one_line(error: BaseException, command: str) -> str | None:
         case _:
             return None
     return f"drivegen {command}: {message}"
+
+
+def _is_for_lack_of_space(error: BaseException | None) -> bool:
+    """Libraries raise errors of their own from it, and NumPy's has no number."""
+    if isinstance(error, OSError) and (error.errno in NO_SPACE or re.search(r"requested and \d+ written", str(error))):
+        return True
+    return error is not None and _is_for_lack_of_space(error.__context__)
 
 
 def _with_path_quoted(word: str) -> str:
@@ -158,7 +169,7 @@ def _run_job(config: DictConfig) -> None:
         import_module(f"drivegen.scripts.{command}").run(config)
     except Exception as error:
         # In a sweep, Hydra runs the other jobs and then says which one failed.
-        if is_sweep or (message := one_line(error, command)) is None:
+        if is_sweep or (message := one_line(error, command, config.out)) is None:
             raise
         sys.exit(message)
 

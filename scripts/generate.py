@@ -37,7 +37,7 @@ def run(config: DictConfig) -> None:
         record = {"videos": folder.absolute().name, "files": digest(clip_stamps(folder))}
         film = ClipFolder(folder, dataset.tokens, clip)
     record |= {"conditions": settings["conditions"], "drivegen": version("drivegen")}
-    manifest = regenerate(dataset, out, film, asked, clip, record)
+    manifest = regenerate(dataset, out, film, asked, clip, record, config.ray, config.device)
     print(f"Generated {manifest.scenes} clips in {out}")
 
 

@@ -16,13 +16,15 @@ from drivegen.scripts.score import metric_of
 
 
 def run(config: DictConfig) -> None:
-    scorer = PDMScorer(path_of(config.data), config.device, config.threads, metric_of(config))
+    # Ray runs a worker a core.
+    threads = 1 if config.ray else config.threads
+    scorer = PDMScorer(path_of(config.data), config.device, threads, metric_of(config))
     dataset, out, tokens = scorer.dataset, path_of(config.out), scorable_tokens(scorer, config.subset)
     if config.vocabulary is None:
         vocabulary = cluster_vocabulary((dataset[number] for number in range(len(dataset))), config.size)
     else:
         vocabulary = load_vocabulary(path_of(config.vocabulary))
-    write_labels(scorer, vocabulary, tokens, out)
+    write_labels(scorer, vocabulary, tokens, out, config.ray)
     print(f"Scored {len(vocabulary)} plans by {scorer.metric} on {len(tokens)} of {len(dataset)} scenes")
     print(f"Wrote {out}")
 

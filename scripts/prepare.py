@@ -14,7 +14,9 @@ def run(config: DictConfig) -> None:
     out = path_of(config.out)
     checked_device(config.device)
     # What shapes the dataset; where it goes and who makes it do not.
-    settings = {key: value for key, value in settings_of(config).items() if key not in ("out", "workers", "device")}
+    settings = {
+        key: value for key, value in settings_of(config).items() if key not in ("out", "workers", "ray", "device")
+    }
     samples = None
     if config.clips:
         view, lidar = settings["view"], settings["lidar"]
@@ -24,7 +26,7 @@ def run(config: DictConfig) -> None:
     source = build(config.source)
     if config.render and source.has_sensor_files:
         source = Rendered(source)
-    manifest = prepare(source, out, ANNOTATORS, settings, config.workers, samples)
+    manifest = prepare(source, out, ANNOTATORS, settings, config.workers, samples, config.ray)
     print(f"Prepared {manifest.scenes} scenes of {len(manifest.logs)} logs in {out}")
     for note in manifest.notes:
         print(f"Note: {note}")

@@ -77,6 +77,8 @@ class OpenScene(Source):
     def files_of(self, log_name: str) -> Sequence[Path]:
         return [self._logs / f"{log_name}.pkl", *filter(None, [self._filter_path]), *self._maps.glob("*/*/map.gpkg")]
 
+    # Numbers that are not finite are looked for afterwards.
+    @np.errstate(all="ignore")
     def read_log(self, log_name: str) -> Recording | None:
         path, scene_filter = self._logs / f"{log_name}.pkl", self._filter
         with reading(path, "an OpenScene log", "Download it again, or move it out of the folder."):

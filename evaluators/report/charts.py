@@ -4,6 +4,7 @@ import io
 import math
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -27,5 +28,7 @@ def panels(titles: list[str], columns: int, scale: float = 1, shared: bool = Tru
 
 def chart_url(figure: Figure) -> str:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg", metadata={"Date": None})
+    # With no date and no random names, the same result gives the same page.
+    with rc_context({"svg.hashsalt": "drivegen"}):
+        figure.savefig(buffer, format="svg", metadata={"Date": None})
     return data_url("image/svg+xml", buffer.getvalue())
