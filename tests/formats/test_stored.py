@@ -43,7 +43,7 @@ def test_a_checkpoint_plans_as_it_did(drivegen, name, tolerance):
 def test_results_open_and_their_plans_score_as_they_did(drivegen):
     drivegen("score", "data=dataset", "plans=result/plans.npz", "out=again")
     assert score_in("again") == pytest.approx(score_in("result"))
-    assert f"{100 * score_in('result'):.1f}" in drivegen("compare", "results=result", "out=table")
+    assert f"{score_in('result'):.4f}" in drivegen("compare", "results=result", "out=table")
     drivegen("show", "data=dataset", "results=rollouts", "scenes=1", "out=page")
     assert "<video" in next(Path("page").glob("*.html")).read_text()
 
