@@ -15,7 +15,7 @@ from drivegen.datamodules.clips.preloading import PreloadedLoader
 from drivegen.datamodules.clips.reading import Samples
 from drivegen.datamodules.clips.shards import SCENES_PER_SHARD
 from drivegen.datamodules.dataset import Dataset
-from drivegen.datamodules.errors import InputError
+from drivegen.datamodules.errors import InputError, check_number
 
 # Scenes are shuffled among this many shards at a time, so that a stream from a URL needs only these at hand.
 SHUFFLED_SHARDS = 64
@@ -44,6 +44,9 @@ class DriveDataModule(LightningDataModule):
     ) -> None:
         super().__init__()
         self._preload, self._on_preload = preload, on_preload
+        check_number("batch_size", batch_size, 1, 1 << 20, whole=True)
+        if not isinstance(data, str | Path | Mapping):
+            raise InputError(f"data is {data!r}. Give a folder, or a weight for each of several: {{a: 1, b: 0.5}}.")
         weights = dict(data) if isinstance(data, Mapping) else {str(data): 1.0}
         if not weights or not all(
             isinstance(weight, int | float) and 0 < weight < np.inf for weight in weights.values()
@@ -58,8 +61,13 @@ class DriveDataModule(LightningDataModule):
         datasets = [samples.dataset for samples in self._sets]
         if val_data is not None:
             datasets = [Dataset(val_data)]
-        drives = {drive for dataset in datasets for drive in dataset.manifest.drives}
-        held_out = sorted(drives) if val_data is not None else _held_out(drives, val_share)
+        held_out = [
+            drive
+            for drives in (set(dataset.manifest.drives) for dataset in datasets)
+            # In a mix, a dataset of one drive is there to be trained on.
+            if len(drives) > 1 or len(datasets) == 1
+            for drive in (drives if val_data is not None else _held_out(drives, val_share))
+        ]
         self.val_sets = [
             (dataset, [dataset.tokens[number] for number in rows])
             for dataset in datasets
@@ -69,7 +77,7 @@ class DriveDataModule(LightningDataModule):
         for samples, kept in zip(self._sets, numbers, strict=True):
             if not len(kept):
                 raise InputError(
-                    f"{samples.dataset.folder}: all its drives validate. Give more drives, or other val_data."
+                    f"{samples.dataset.folder}: all its drives validate. Give other val_data, or val_share=0."
                 )
             samples.check(kept)
         _check_alike(self._sets, numbers)
@@ -139,6 +147,8 @@ class _TrainingOrder:
         self._numbers, self._batch_size, self._seed = numbers, batch_size, seed
         self._total = sum(map(len, numbers))
         self._counts = np.diff(np.round(np.cumsum([0, *weights]) / sum(weights) * self._total).astype(int))
+        if not self._counts.all():
+            raise InputError(f"{datasets[self._counts.argmin()].folder}: its weight draws no scene an epoch. Raise it.")
         self.epoch, self._resumed = 0, (0, 0)
 
     def set_epoch(self, epoch: int) -> None:

@@ -1,6 +1,7 @@
 """A prepared dataset on disk. docs/formats.md describes its files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
@@ -49,9 +50,21 @@ class Dataset:
         return Scene(self.tokens[number], self._road_maps.get(road), self.logs[log], row)
 
     def stack[T](self, name: str, kind: type[T]) -> Stack[T]:
+        tables = [f"{name}/{table}.npy" for table in ("starts", *kind._fields)]  # type: ignore[attr-defined]
         if self.remote:
-            self.remote.mirror(f"{name}/{table}.npy" for table in ("starts", *kind._fields))  # type: ignore[attr-defined]
-        return Stack(self.folder / name, kind, self.manifest.seals[name])
+            self.remote.mirror(tables)
+        with self.distrusting(*tables):
+            return Stack(self.folder / name, kind, self.manifest.seals[name])
+
+    @contextmanager
+    def distrusting(self, *names: str) -> Iterator[None]:
+        """Should these files prove damaged, a URL's are fetched anew the next time."""
+        try:
+            yield
+        except ValueError:
+            for name in names if self.remote else ():
+                (self.folder / name).unlink(missing_ok=True)
+            raise
 
     def open(self, name: str) -> BinaryIO:
         return self.remote.open(name) if self.remote else (self.folder / name).open("rb")

@@ -86,8 +86,9 @@ class _Job:
     def check(self, name: str) -> None:
         assert self.samples is not None
         if (recording := self.source.read_log(name)) and recording.footage:
-            cameras = STITCHES[self.samples.view.field_of_view_deg] if self.samples.view else ()
-            recording.footage.check({self.samples.clip.camera, *cameras}, lidar=self.samples.lidar is not None)
+            recording.footage.check({self.samples.clip.camera}, lidar=self.samples.lidar is not None)
+            if self.samples.view:
+                recording.footage.check(set(STITCHES[self.samples.view.field_of_view_deg]), lidar=False)
 
     def run(self, log: tuple[int, str]) -> Receipt:
         number, name = log

@@ -1,6 +1,7 @@
 """Spreads a command's pieces of work over processes here, or over a Ray cluster whose machines see the same files."""
 
 import functools
+import logging
 import os
 import threading
 import time
@@ -37,7 +38,7 @@ def _on_ray(work: Callable[[Any], Any], pieces: Sequence[Any], address: str, nee
 
         is_ours = not ray.is_initialized()
         if is_ours:
-            ray.init(address, logging_level="error", log_to_driver=False)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     waiting: deque[Any] = deque()
     try:
         kind = "GPU" if needs_gpu else "CPU"

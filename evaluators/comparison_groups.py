@@ -32,6 +32,11 @@ def group_seeds(runs: Sequence[Run], models: dict[str, dict[str, Any]]) -> tuple
     notes = [
         f"the seeds of {run.path} are checkpoints trained with different settings" for run in runs if _is_mixed(run)
     ]
+    notes += [
+        f"the checkpoints of {run.path} repeat a seed, so their deviation is not that of independent runs"
+        for run in runs
+        if len(set(_seeds(run))) < len(_seeds(run)) and _training_seed(_configs(run)[0]) is not None
+    ]
     for members in alike.values():
         seeds = [seed for run in members for seed in _seeds(run)]
         if len(members) == 1 or len(set(seeds)) == len(seeds):

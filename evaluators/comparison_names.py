@@ -10,7 +10,7 @@ from typing import Any
 type Key = tuple[str, ...]
 type Settings = dict[Key, Any]
 
-MAX_KEYS_IN_FULL = 2
+MAX_KEYS_IN_FULL, MAX_WORDS = 2, 6
 PATH_KEYS = {"checkpoint", "plans", "data", "val_data"}
 
 
@@ -21,7 +21,7 @@ def names_of(settings: list[Settings], paths: list[Path], models: dict[str, Sett
     names = [model or file or place for model, file, place in choices]
     for equals in _repeats(names):
         for number, words in zip(equals, _differences([settings[number] for number in equals]), strict=True):
-            names[number] = " ".join([names[number], *words])
+            names[number] = " ".join([names[number], *(words if len(words) <= MAX_WORDS else [f"({places[number]})"])])
     for equals in _repeats(names):
         for number in equals:
             # Only its whole path tells a folder `a` from a file `a.csv`.

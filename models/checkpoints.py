@@ -32,6 +32,11 @@ class Checkpoint(NamedTuple):
     def build(self) -> nn.Module:
         """The model that the checkpoint describes, with its weights, in evaluation mode."""
         with reading(self.path, "a checkpoint", REMEDY):
+            if "model" not in self.config:
+                raise InputError(
+                    f"{self.path}: its tensors are not those of TransFuser, LTF or the Ego Status MLP. "
+                    "If the model is yours, name its config with model= as well."
+                )
             settings = dict(self.config["model"])
             target = settings.pop("_target_")
             # The name alone is not enough: drivegen.models.checkpoints.torch.load starts well too.
@@ -91,6 +96,8 @@ def export(checkpoint: Checkpoint, path: Path) -> None:
 def checkpoint_path(name: str | Path) -> Path:
     """A file of that name comes before the shipped weights of that name."""
     path, shipped = Path(name).expanduser(), {each.stem: each for each in SHIPPED.glob("*.safetensors")}
+    if (path / "best.ckpt").is_file():
+        raise InputError(f"{path}: is a run's folder. Give {path / 'best.ckpt'}.")
     if not path.is_file() and str(name) not in shipped:
         raise InputError(f"{path}: there is no such file. Give a checkpoint, or one of {', '.join(sorted(shipped))}.")
     return path if path.is_file() else shipped[str(name)]
@@ -105,7 +112,7 @@ def read_checkpoint(name: str | Path) -> Checkpoint:
             raise ValueError("it has no state_dict of tensors")
         if content.get("format") != FORMAT:
             model, weights = from_official(weights)
-            return Checkpoint(path, {"model": model}, weights)
+            return Checkpoint(path, {"model": model} if model else {}, weights)
         if (version := content["format_version"]) > FORMAT_VERSION:
             raise InputError(f"{path}: has format version {version}, newer than {FORMAT_VERSION}. Upgrade drivegen.")
         return Checkpoint(path, dict(content["config"]), weights)

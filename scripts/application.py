@@ -94,7 +94,12 @@ def as_list(value: Any) -> list[Any]:
 
 def build(config: DictConfig, **arguments: Any) -> Any:
     """Make the object that a config names. It is the user's own config, so it may name their own classes."""
-    return instantiate(config, **arguments, _convert_="all", _execution_whitelist_=UNSAFE_DISABLE_EXECUTION_CHECKS)
+    try:
+        return instantiate(config, **arguments, _convert_="all", _execution_whitelist_=UNSAFE_DISABLE_EXECUTION_CHECKS)
+    except TypeError as error:
+        if unknown := re.search(r"unexpected keyword argument ('\w+')", str(error)):
+            raise InputError(f"{config._target_} has no setting {unknown[1]}. --help lists them.") from error
+        raise
 
 
 def one_line(error: BaseException, command: str, out: object = "out=") -> str | None:
@@ -150,7 +155,9 @@ def _claim_sweep_folder(words: list[str]) -> None:
     ]:
         record = out / SWEEPS / "swept.txt"
         if any(out.glob("[!.]*")) and not (record.exists() and record.read_text() == swept):
-            raise InputError(f"{out}: already holds other files than this sweep's. Give out= a new or empty folder.")
+            raise InputError(
+                f"{out}: already holds other files than this sweep's. Give other jobs a new out=; compare takes both."
+            )
         record.parent.mkdir(parents=True, exist_ok=True)
         record.write_text(swept)
 

@@ -22,9 +22,9 @@ from drivegen.evaluators.results import SUMMARY, describe, save_measures, scorab
 from drivegen.evaluators.submission import save_submission, team_fields
 from drivegen.evaluators.versions import CLS, OLS
 from drivegen.models.checkpoints import read_checkpoint
-from drivegen.scripts.application import build, path_of, settings_of
+from drivegen.scripts.application import as_list, build, path_of, settings_of
 from drivegen.scripts.loggers import log_evaluations, name_run, open_logger
-from drivegen.scripts.planners import find_own_code, make_planner, ready_to_plan
+from drivegen.scripts.planners import check_is_as_trained, find_own_code, make_planner, ready_to_plan
 from drivegen.scripts.ranks import is_first_rank, make_trainer, on_ranks, rank
 from drivegen.scripts.score import metric_of
 
@@ -41,6 +41,8 @@ def run(config: DictConfig) -> None:
         raise InputError("samples= is for one planner at a time. Sweep over the checkpoints with -m.")
     find_own_code()
     name_run(config)
+    for path in as_list(config.checkpoint) if config.get("model") else ():
+        check_is_as_trained(config.model, read_checkpoint(str(path)))
     out, tokens = path_of(config.out), _tokens_to_plan(config)
     with output_folder(out, SUMMARY) if is_first_rank() else nullcontext(out) as folder:
         on_ranks(_evaluate, config, tokens, folder)
@@ -63,9 +65,8 @@ def _tokens_to_plan(config: DictConfig) -> list[str]:
 
 
 def _evaluate(config: DictConfig, tokens: list[str], folder: Path) -> None:
-    paths = config.checkpoint if isinstance(config.checkpoint, ListConfig) else [config.checkpoint]
     # All are read first, so that a bad one is not found after the others have run.
-    checkpoints = [read_checkpoint(str(path)) for path in paths if path is not None]
+    checkpoints = [read_checkpoint(str(path)) for path in as_list(config.checkpoint)]
     dataset, record = Dataset(config.data), settings_of(config)
     if len(checkpoints) == 1:
         record["trained"] = checkpoints[0].config

@@ -10,10 +10,13 @@ from omegaconf import DictConfig
 from torch import nn
 
 from drivegen.datamodules.dataset import Dataset
-from drivegen.datamodules.errors import InputError
+from drivegen.datamodules.errors import InputError, some_of
 from drivegen.evaluators.measuring import sensors_of
 from drivegen.models.checkpoints import Checkpoint
-from drivegen.scripts.application import build
+from drivegen.scripts.application import build, settings_of
+from drivegen.scripts.run_folder import flat
+
+OF_TRAINING_ALONE = "learning_rate", "schedule", "optimizer", "pretrained", "labels"
 
 
 def find_own_code() -> None:
@@ -39,6 +42,22 @@ def ready_to_plan(planner: Any, dataset: Dataset, device: torch.device, precisio
         planner.eval().check_dataset(dataset)
         planner.freeze_for_planning(device, precision)
     return planner.eval().to(device)
+
+
+def check_is_as_trained(model: DictConfig, checkpoint: Checkpoint) -> None:
+    """A default of `model=` must not take the place of what the weights were trained with. A typed setting may."""
+    typed = {word.lstrip("+").partition("=")[0] for word in HydraConfig.get().overrides.task}
+    trained, given = (dict(flat({"model": each})) for each in (checkpoint.config.get("model", {}), settings_of(model)))
+    if trained.get("model._target_") == given["model._target_"] and (
+        changed := [
+            f"{key}={value}".replace(" ", "")
+            for key, value in trained.items()
+            if given.get(key) != value and key not in typed and key.rpartition(".")[2] not in OF_TRAINING_ALONE
+        ]
+    ):
+        raise InputError(
+            f"{checkpoint.path}: was trained with {some_of(changed)}. Give those too, or leave out model=."
+        )
 
 
 def make_planner(model: DictConfig | None, checkpoint: Checkpoint | None) -> Any:

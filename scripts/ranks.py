@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from omegaconf import DictConfig, OmegaConf
 
-from drivegen.datamodules.errors import InputError
+from drivegen.datamodules.errors import InputError, check_number, reading
 from drivegen.scripts.application import build, settings_of
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def on_ranks(work: Work, config: DictConfig, *arguments: Any) -> None:
     """Call `work(config, *arguments)` once a device. Under torchrun or srun, this process is one rank already."""
     count = _device_count(config)
     if count == 1 or _is_launched():
-        work(config, *arguments)
+        _do(work, config, *arguments)
         return
     refusals = torch.multiprocessing.get_context("spawn").SimpleQueue()
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -66,7 +66,17 @@ def make_trainer(config: DictConfig, **arguments: Any) -> Trainer:
     if not _is_launched():
         arguments["plugins"] = [LightningEnvironment()]
     fixed = {"enable_checkpointing": False, "enable_model_summary": False, "use_distributed_sampler": False}
-    return build(config.trainer, _partial_=True)(accelerator=accelerator, **fixed, **arguments)
+    if ours := sorted(
+        config.trainer.keys() & {"accelerator", "val_check_interval", *fixed, *arguments} - {"devices", "callbacks"}
+    ):
+        raise InputError(f"trainer.{ours[0]} is set by the command itself. Leave it out.")
+    check_number(
+        "trainer.accumulate_grad_batches", config.trainer.get("accumulate_grad_batches", 1), 1, 10**6, whole=True
+    )
+    trainer = build(config.trainer, _partial_=True)
+    arguments["callbacks"] = [*arguments.get("callbacks", ()), *trainer.keywords.get("callbacks", ())]
+    with reading("trainer", "Lightning's settings", "Correct them."):
+        return trainer(accelerator=accelerator, **fixed, **arguments)
 
 
 def torch_device(name: object) -> torch.device:
@@ -89,6 +99,16 @@ def _device_count(config: DictConfig) -> int:
     return count
 
 
+def _do(work: Work, *arguments: Any) -> None:
+    try:
+        work(*arguments)
+    except SystemExit as stop:
+        # Lightning's answer to SIGTERM, which would pass for success.
+        if stop.code is None:
+            raise InputError("it was told to stop before its end. Run the same command again to go on.") from None
+        raise
+
+
 def _is_launched() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ or int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1
 
@@ -100,7 +120,7 @@ def _run_rank(
     os.environ.update(LOCAL_RANK=str(number), RANK=str(number), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
     torch.set_num_threads(max(1, torch.get_num_threads() // count))
     try:
-        work(OmegaConf.create(settings), *arguments)
+        _do(work, OmegaConf.create(settings), *arguments)
     except InputError as error:
         refusals.put(str(error))
         sys.exit(1)

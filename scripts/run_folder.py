@@ -75,7 +75,7 @@ def _record(path: Path, settings: dict[str, Any]) -> None:
 
 def _changed(record: Path, settings: dict[str, Any]) -> list[str]:
     with reading(record, "a run's settings", "Give out= a new or empty folder."):
-        earlier, now = dict(_flat(yaml.safe_load(record.read_text()))), dict(_flat(settings))
+        earlier, now = dict(flat(yaml.safe_load(record.read_text()))), dict(flat(settings))
     return [f"{key}={earlier.get(key)}" for key in earlier | now if earlier.get(key) != now.get(key)]
 
 
@@ -93,7 +93,7 @@ def _check_resumable(out: Path, settings: dict[str, Any], resume: bool) -> None:
         raise InputError(f"{out}: holds an unfinished run. Give resume=true to go on with it, or another out=.")
 
 
-def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in settings.items():
         if (key := f"{prefix}{name}") not in FREE_SETTINGS:
-            yield from _flat(value, f"{key}.") if isinstance(value, dict) else [(key, value)]
+            yield from flat(value, f"{key}.") if isinstance(value, dict) else [(key, value)]

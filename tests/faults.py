@@ -14,6 +14,8 @@ class Faulty(EgoMLP):
         match os.environ.get("FAULT") if self.global_step == FAULTY_STEP else None:
             case "kill":
                 os.kill(os.getpid(), signal.SIGKILL)
+            case "term":
+                os.kill(os.getpid(), signal.SIGTERM)
             case "loss":
                 loss = loss * float("nan")
             case "gradient":

@@ -44,7 +44,7 @@ class Samples:
     """A dataset's scenes by number, each as a Batch of NumPy arrays without the batch axis."""
 
     def __init__(self, dataset: Dataset, fields: Sequence[str]) -> None:
-        self._asked = tuple(fields)
+        self._asked = fields = (fields,) if isinstance(fields, str) else tuple(fields)
         keys = [field.removeprefix(FIELD_PREFIX) for field in fields if field.startswith(FIELD_PREFIX)]
         self._cache = load_cache(dataset, keys[0]) if keys else None
         fields = [field for field in fields if not field.startswith(FIELD_PREFIX)]
@@ -91,7 +91,11 @@ class Samples:
 
         def read(ending: str) -> bytes:
             column = MEMBERS.index(ending)
-            with reading(self.dataset.folder / name, "a shard", REMEDY), self.dataset.open(name) as shard:
+            with (
+                reading(self.dataset.folder / name, "a shard", REMEDY),
+                self.dataset.distrusting(name),
+                self.dataset.open(name) as shard,
+            ):
                 shard.seek(sample.offsets[column])
                 content = shard.read(sample.sizes[column])
                 if zlib.crc32(content) != sample.checksums[column]:

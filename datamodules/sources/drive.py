@@ -26,18 +26,28 @@ CLIP_US = 1_600_000
 # A camera's clock is never exact: its 17th frame may come a little before 1.6 s.
 JITTER_US = 40_000
 EVERY_S = 0.01, 3600.0
-MAX_RATE_MISMATCH = 0.1
+MAX_RATE_MISMATCH, MAX_OFF_CENTER = 0.1, 0.45
 TOKEN_STEM = re.compile(r"[A-Za-z0-9][\w-]{0,47}", re.ASCII)
 
 
 @dataclass(kw_only=True)
 class DriveFootage(Footage):
+    path: Path
     pictures: Images | Video
     camera: Camera | None
     tracks: Tracks | None
 
     def check(self, cameras: set[str], lidar: bool) -> None:
-        self.pictures.read(0)
+        if FRONT not in cameras:
+            raise InputError(f"{self.path}: a drive has one camera. Give clip.camera={FRONT}.")
+        height, width, _ = self.pictures.read(0)[0].shape
+        if isinstance(self.pictures, Images):
+            self.pictures.check_sizes_are_alike()
+        if self.camera and np.abs(self.camera.intrinsics[2:] / (width, height) - 0.5).max() > MAX_OFF_CENTER:
+            raise InputError(
+                f"{self.path}: cx and cy lie at or past the edge of its {width} x {height} pictures. "
+                f"Give the camera in {SETTINGS} in their pixels."
+            )
 
     def image(self, camera: str, frame: int, least: tuple[int, int] | None = None) -> Image | None:
         if camera != FRONT:
@@ -99,6 +109,7 @@ class Drives(Source):
             place=settings.place,
             weather=settings.weather,
             ground_z=settings.ground_z,
+            path=drive.pictures,
             pictures=pictures,
             camera=settings.camera,
             tracks=read_boxes(files[BOXES], len(pictures)) if BOXES in files else None,

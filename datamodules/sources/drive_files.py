@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from drivegen.datamodules.errors import InputError
-from drivegen.datamodules.images import read_image
+from drivegen.datamodules.images import image_size, read_image
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm")
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".wmv")
-FRAMES = "frames"
+FRAMES, SEARCH_DEPTH = "frames", 8
 SIDE_FILES = SETTINGS, POSES, BOXES = "drive.json", "poses.csv", "boxes.csv"
 
 
@@ -32,6 +32,12 @@ class Images:
 
     def read(self, frame: int, least: tuple[int, int] | None = None) -> tuple[np.ndarray, float, float]:
         return read_image(self.paths[frame], least)
+
+    def check_sizes_are_alike(self) -> None:
+        first = image_size(self.paths[0])
+        for path in self.paths:
+            if (size := image_size(path)) != first:
+                raise InputError(f"{path}: has {size} pixels, and {self.paths[0].name} {first}. Give one size.")
 
     def check_none_is_missing(self) -> None:
         """At a steady rate, a gap in images that count up by one would shift the time of all that follow."""
@@ -55,7 +61,9 @@ def find_drives(root: Path) -> dict[str, DriveFiles]:
             raise InputError(f"{root}: is one image. Point source.root at its folder.")
         found = [_video_drive(root, is_alone=set(_files_in(root.parent, VIDEO_SUFFIXES)) <= {root})]
     else:
-        found = _drives_in(root.parent if root.name == FRAMES and _files_in(root, IMAGE_SUFFIXES) else root, depth=1)
+        found = _drives_in(
+            root.parent if root.name == FRAMES and _files_in(root, IMAGE_SUFFIXES) else root, SEARCH_DEPTH
+        )
     if not found:
         raise InputError(f"{root}: no images or videos here. Point source.root at a video or a folder of images.")
     drives: dict[str, DriveFiles] = {}

@@ -100,11 +100,14 @@ def _place(entries: Entries, zone: str | None) -> Place:
 
 
 def _camera(entries: Entries) -> Camera:
+    rotation = Rotation.from_quat(_numbers(entries, "rotation_wxyz", 4), scalar_first=True).as_matrix()
+    if abs(rotation[2, 2]) > 0.9:
+        raise ValueError("rotation_wxyz points the camera straight up or down; ahead is [0.5, -0.5, 0.5, -0.5]")
     return Camera(
         np.array(
             [_number(entries, "fx", 1), _number(entries, "fy", 1), _number(entries, "cx"), _number(entries, "cy")]
         ),
-        Rotation.from_quat(_numbers(entries, "rotation_wxyz", 4), scalar_first=True).as_matrix(),
+        rotation,
         _numbers(entries, "translation", 3),
         _numbers(entries, "distortion", 5) if "distortion" in entries else np.zeros(5),
     )

@@ -18,6 +18,7 @@ SIZES = ("length", "width", "height")
 # A yaw may be unwrapped, so only its steps can show that it is in degrees.
 MAX_YAW_STEP_RAD = 1.0
 MAX_MEDIAN_FRAME_S = 10.0
+MAX_ASTRAY_M, MAX_MEDIAN_BOX_DISTANCE_M = 40.0, 300.0
 
 
 def read_poses(path: Path, frame_count: int) -> tuple[Poses, np.ndarray | None]:
@@ -31,6 +32,7 @@ def read_poses(path: Path, frame_count: int) -> tuple[Poses, np.ndarray | None]:
     poses = np.column_stack([parse_numbers(columns, name) for name in ("x", "y", "yaw")])
     if (np.abs(np.diff(np.unwrap(poses[rows, 2]))) > MAX_YAW_STEP_RAD).any():
         _refuse(columns, np.abs(poses[:, 2]) > math.tau, "yaw", "Give angles in radians.")
+    _check_faces_its_way(path, poses[rows])
     if "time_s" not in columns.text:
         return poses[rows], None
     times = parse_numbers(columns, "time_s")[rows]
@@ -48,6 +50,10 @@ def read_boxes(path: Path, frame_count: int) -> Tracks:
     numbers = {name: parse_numbers(columns, name) for name in ("x", "y", "z", *SIZES)}
     for name in SIZES:
         _refuse(columns, numbers[name] <= 0, name, "Give sizes above 0, in metres.")
+    if len(frames) and np.median(np.hypot(numbers["x"], numbers["y"])) > MAX_MEDIAN_BOX_DISTANCE_M:
+        raise InputError(
+            f"{path}: most boxes are over {MAX_MEDIAN_BOX_DISTANCE_M:g} m away. Give them in the ego frame."
+        )
     heading = parse_numbers(columns, "yaw")
     _refuse(columns, np.abs(heading) > math.tau + 0.01, "yaw", "Give angles in radians.")
     kinds = [kind_of(category) for category in columns.text["category"]]
@@ -62,6 +68,17 @@ def read_boxes(path: Path, frame_count: int) -> Tracks:
     annotated[frames.min(initial=frame_count) : frames.max(initial=0) + 1] = True
     boxes = table(BOX, len(frames), **numbers, heading=heading, track=track, kind=np.array(kinds))
     return Tracks(boxes, frames, names, annotated)
+
+
+def _check_faces_its_way(path: Path, poses: Poses) -> None:
+    """Over the whole drive, so that neither reversing into a space nor a standing car's jitter counts."""
+    yaw, (dx, dy) = poses[1:, 2], np.diff(poses[:, :2], axis=0).T
+    ahead, aside = (dx * np.cos(yaw) + dy * np.sin(yaw)).sum(), (dy * np.cos(yaw) - dx * np.sin(yaw)).sum()
+    if math.hypot(ahead, aside) > MAX_ASTRAY_M and abs(aside) > ahead:
+        raise InputError(
+            f"{path}: the car goes {ahead:.0f} m forward and {aside:.0f} m sideways. "
+            "Give yaw in radians, anticlockwise from the x axis."
+        )
 
 
 def _frames(columns: Columns, count: int) -> np.ndarray:

@@ -12,6 +12,7 @@ from drivegen.datamodules.sources.motion import US_PER_S
 REMEDY = "Copy it again, or convert it to MP4."
 # Clips overlap, so the frames decoded last are kept: at most this long, and at most this much.
 KEPT_US, KEPT_BYTES = 3_000_000, 256 << 20
+STATE_THEIR_LENGTH, MAX_SHORTFALL_S = ("matroska", "avi"), 0.5
 
 
 class Video:
@@ -22,12 +23,19 @@ class Video:
             if not container.streams.video:
                 raise ValueError("it has no video stream")
             stream = container.streams.video[0]
-            packets = [(p.pts, p.is_keyframe, p.is_discard) for p in container.demux(stream) if p.size]
+            packets, end_s = [], 0.0
+            for packet in (each for each in container.demux() if each.size):
+                end_s = max(end_s, float(((packet.pts or 0) + (packet.duration or 0)) * packet.time_base))
+                if packet.stream is stream:
+                    packets.append((packet.pts, packet.is_keyframe, packet.is_discard))
             # AVI counts dropped frames too.
             if len(packets) < stream.frames and container.format.name != "avi":
                 raise ValueError(f"it is cut short after {len(packets)} of {stream.frames} frames")
             if not packets or stream.time_base is None or any(stamp is None for stamp, _, _ in packets):
                 raise ValueError("it has no frames with timestamps")
+            stated_s = max((container.duration or 0) / av.time_base, stream.frames * float(stream.time_base))
+            if container.format.name.startswith(STATE_THEIR_LENGTH) and end_s < stated_s - MAX_SHORTFALL_S:
+                raise ValueError(f"it is cut short after {end_s:.1f} of {stated_s:.1f} s")
             self._stamps = np.unique(np.array([stamp for stamp, _, is_hidden in packets if not is_hidden]))
             self._key_stamps = np.unique(np.array([stamp for stamp, is_key, _ in packets if is_key]))
             elapsed_s = (self._stamps - self._stamps[0]) * float(stream.time_base)

@@ -41,7 +41,7 @@ RENAMES = {
 
 
 def from_official(state: Mapping[str, Tensor]) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """The planner's config, and its weights."""
+    """The planner's config, empty if it is none of theirs, and its weights."""
     weights = {_renamed(name): tensor for name, tensor in state.items()}
     for name in [name for name in weights if ".attn.query." in name]:
         parts = [weights.pop(name.replace(".query.", f".{part}.")) for part in ("query", "key", "value")]
@@ -50,7 +50,7 @@ def from_official(state: Mapping[str, Tensor]) -> tuple[dict[str, Any], dict[str
         return {"_target_": TRANSFUSER, "latent": "network.backbone.latent" in weights}, weights
     if any(name.removeprefix("agent.") == "_mlp.0.weight" for name in state):
         return {"_target_": MLP, "width": len(weights["layers.0.weight"])}, weights
-    raise ValueError("its tensors are not those of TransFuser, LTF or the Ego Status MLP")
+    return {}, dict(state)
 
 
 def _renamed(name: str) -> str:

@@ -64,6 +64,14 @@ def test_a_mix_draws_by_weight(town, tmp_path):
         DriveDataModule({str(town): 1, str(other): 3}, ["clip"])
 
 
+def test_mixing_in_other_data_keeps_what_a_dataset_validates_on(town, tmp_path):
+    other = prepare_from(Town(12, seed=9, scenes_per_log=1), tmp_path / "other")
+    alone, mixed = (DriveDataModule(data).val_sets for data in (town, {str(town): 1, str(other): 1}))
+    assert (mixed[0][1], len(mixed[1][1])) == (alone[0][1], 1)
+    with pytest.raises(InputError, match="draws no scene"):
+        DriveDataModule({str(town): 1, str(other): 0.001})
+
+
 def test_shards_stream_from_a_server_that_drops_a_connection(town, tmp_path, monkeypatch, drivegen):
     asked = []
 
@@ -85,6 +93,11 @@ def test_shards_stream_from_a_server_that_drops_a_connection(town, tmp_path, mon
         assert "36 scenes" in drivegen("evaluate", f"data={url}", "model=human", "out=result")
         with pytest.raises(InputError, match="no such file"):
             Dataset(f"{url}/nowhere")
+        # As if the server's copy had been damaged, and were mended now.
+        (shard := min(Dataset(url).folder.glob("shards/*.tar"))).write_bytes(b"cut")
+        with pytest.raises(InputError, match="damaged or cut"):
+            list(scene_loader(url, ["clip"], 20, tokens=tokens))
+        assert not shard.exists()
         server.shutdown()
     assert torch.equal(streamed.clip.video, local.clip.video)
     assert sum(path.endswith(".tar") for path in asked) == 4

@@ -181,6 +181,10 @@ def test_an_offline_wandb_sweep_holds_curves_tables_and_pictures(drivegen, town,
     [
         (["model=human"], "nothing to learn"),
         (["datamodule.batch_size=500"], "too few training scenes"),
+        (["trainer.precision=fp16"], "16-mixed"),
+        (["+model.lr=1"], "'lr'"),
+        (["trainer.accumulate_grad_batches=0"], "accumulate_grad_batches is 0"),
+        (["+trainer.accelerator=gpu"], "set by the command"),
         (["trainer.devices=0"], "trainer.devices is 0"),
         (["device=cuda:99"], "GPUs are visible"),
         (["model.ego_status=[goal]"], "command, velocity, acceleration"),
@@ -196,6 +200,26 @@ def test_an_offline_wandb_sweep_holds_curves_tables_and_pictures(drivegen, town,
 )
 def test_bad_settings(refusal, town, settings, cause):
     assert cause in refusal("train", f"data={town}", "model=ego_mlp", *QUICK, *settings, "out=run")
+
+
+def test_a_models_defaults_do_not_replace_what_it_was_trained_with(drivegen, refusal, town):
+    order = "model.ego_status=[command,velocity,acceleration]"
+    drivegen("train", f"data={town}", "model=ego_mlp", order, "model.learning_rate=0.01", *QUICK, "out=run")
+    evaluate = "evaluate", f"data={town}", "checkpoint=run/best.ckpt"
+    assert "model.ego_status" in refusal(*evaluate, "model=ego_mlp")
+    drivegen(*evaluate, "out=alone")
+    torch.save(read_checkpoint("run/best.ckpt").weights, "plain.pt")
+    drivegen("evaluate", f"data={town}", "checkpoint=plain.pt", "model=ego_mlp", order, "out=plain")
+    assert scores_in("alone") == scores_in("plain")
+
+
+def test_sigterm_is_no_success(refusal, town, monkeypatch):
+    monkeypatch.setenv("FAULT", "term")
+    faulty = "model=ego_mlp", "model._target_=tests.faults.Faulty", *QUICK, "trainer.max_epochs=5"
+    handler = signal.getsignal(signal.SIGTERM)
+    assert "told to stop" in refusal("train", f"data={town}", *faulty, "out=run")
+    signal.signal(signal.SIGTERM, handler)
+    assert not Path("run/training.json").exists()
 
 
 def test_a_folder_in_use_is_left_alone(refusal, town):

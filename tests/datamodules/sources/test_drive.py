@@ -6,6 +6,7 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.images import png_bytes
@@ -241,3 +242,38 @@ def test_wrong_roots_and_settings_get_one_line(tmp_path, refusal):
     shutil.rmtree(tmp_path / "a")
     (tmp_path / "a").mkdir()
     assert "no images or videos" in refusal(*prepare)
+
+
+@pytest.mark.parametrize(("suffix", "codec"), [("mkv", "libx264"), ("avi", "mpeg4")])
+def test_a_video_shorter_than_its_header_says_is_refused(tmp_path, suffix, codec):
+    path = write_video(tmp_path / f"a.{suffix}", range(200), codec)
+    assert len(read(path).footage.pictures) == 200
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10])
+    with pytest.raises(InputError, match="cut short"):
+        read(path)
+
+
+def test_a_yaw_that_is_not_along_the_road_is_refused(tmp_path):
+    folder = write_images(tmp_path / "a", 60)
+    write_poses(folder, [(frame / 10, frame, 0, 90) for frame in range(60)])
+    with pytest.raises(InputError, match="radians"):
+        read(folder)
+
+
+def test_a_phones_pictures_come_upright_and_deep_drives_are_found(tmp_path):
+    (folder := tmp_path / "day/run/a").mkdir(parents=True)
+    (exif := Image.Exif())[274] = 3
+    for number in range(20):
+        Image.fromarray(picture(number)[::-1, ::-1]).save(folder / f"{number}.jpg", exif=exif)
+    assert number_in(read(tmp_path, rate_hz=10).footage.image("front", 11)) == 11
+
+
+def test_pictures_must_suit_each_other_and_the_camera(tmp_path):
+    footage = read(write_images(tmp_path / "a", 20, camera=CAMERA | {"cx": 64})).footage
+    with pytest.raises(InputError, match="one camera"):
+        footage.check({"left"}, False)
+    with pytest.raises(InputError, match="cx and cy"):
+        footage.check({"front"}, False)
+    (tmp_path / "a/image7.png").write_bytes(png_bytes(picture(7)[:9]))
+    with pytest.raises(InputError, match=r"image7\.png.*one size"):
+        footage.check({"front"}, False)
