@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from drivegen.datamodules.clips.arrays import npz_bytes
 from drivegen.datamodules.clips.asking import Asked
 from drivegen.datamodules.clips.batch import Batch
-from drivegen.datamodules.clips.cutting import npz_bytes
 from drivegen.datamodules.clips.reading import Read, Samples, conditions_in
 from drivegen.datamodules.clips.settings import ClipSettings
 from drivegen.datamodules.clips.shards import FOLDER as SHARDS

@@ -1,6 +1,5 @@
 """Cuts a log's footage into one sample a scene. docs/formats.md lists a sample's files."""
 
-import io
 import json
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -9,6 +8,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from drivegen.datamodules.clips.arrays import npz_bytes
 from drivegen.datamodules.clips.settings import MAX_BOXES, MAX_LAMPS, MAX_SEGMENTS, SampleSettings
 from drivegen.datamodules.clips.transfuser_inputs import agent_targets, bev_target, lidar_histogram
 from drivegen.datamodules.images import jpeg_bytes, png_bytes
@@ -214,9 +214,3 @@ def _transfuser_files(
         files["agents.npz"] = npz_bytes(agent_targets(boxes, lidar))
         files["bev.png"] = png_bytes(bev_target(index_of(scene.road), poses_of(scene.ego), boxes, lidar))
     return files
-
-
-def npz_bytes(arrays: Arrays) -> bytes:
-    buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
-    return buffer.getvalue()

@@ -1,6 +1,7 @@
 """DataLoaders of batches. Which scene goes where is settled in the main process, so workers change nothing."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from drivegen.datamodules.errors import InputError
 
 # Which dataset, and which of its scenes.
 type Pick = tuple[int, int]
+MAX_THREADS = 4
 
 
 def rank_and_ranks() -> tuple[int, int]:
@@ -29,10 +31,16 @@ class _Batches(torch.utils.data.Dataset):
 
     def __getitem__(self, picks: list[Pick]) -> Batch | InputError:
         try:
-            return collated([self._sets[dataset][number] for dataset, number in picks])
+            # Decoders release the GIL. In a worker, PyTorch has one thread.
+            threads = min(torch.get_num_threads(), MAX_THREADS) if self._sets[0].fields else 1
+            with ThreadPoolExecutor(threads) as pool:
+                return collated(list((pool.map if threads > 1 else map)(self._scene, picks)))
         except InputError as error:
             # Raised in a worker, it would come back wrapped in a traceback.
             return error
+
+    def _scene(self, pick: Pick) -> Batch:
+        return self._sets[pick[0]][pick[1]]
 
 
 class BatchLoader(DataLoader):

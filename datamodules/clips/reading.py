@@ -1,6 +1,5 @@
 """Reads and decodes only the files of a sample that some fields of a Batch need."""
 
-import io
 import json
 import zlib
 from collections.abc import Callable, Sequence
@@ -10,6 +9,7 @@ import cv2
 import numpy as np
 import simplejpeg
 
+from drivegen.datamodules.clips.arrays import npz_arrays
 from drivegen.datamodules.clips.batch import Batch, Conditions, Future, Layout, Targets
 from drivegen.datamodules.clips.caching import FIELD_PREFIX, load_cache
 from drivegen.datamodules.clips.cutting import unknown_layout
@@ -119,16 +119,12 @@ class Samples:
         return np.moveaxis(sketch_scene(_DECODERS["rig"](read), _layout(read), (clip.height, clip.width)), -1, -3)
 
 
-def _arrays(content: bytes) -> dict[str, Any]:
-    return dict(np.load(io.BytesIO(content)))
-
-
 def _gray(content: bytes) -> Any:
     return decode_image(content, cv2.IMREAD_GRAYSCALE)
 
 
 def _clip(read: Read) -> Clip:
-    arrays, strip = _arrays(read("clip.npz")), simplejpeg.decode_jpeg(read("video.jpg"))
+    arrays, strip = npz_arrays(read("clip.npz")), simplejpeg.decode_jpeg(read("video.jpg"))
     video = strip.reshape(len(arrays["valid"]), -1, *strip.shape[1:])
     # Where the height is no multiple of JPEG's blocks, a neighbour bleeds into a missing frame.
     video[~arrays["valid"]] = 0
@@ -137,12 +133,14 @@ def _clip(read: Read) -> Clip:
 
 def _classes(read: Read) -> np.ndarray:
     strip = _gray(read("classes.png"))
-    return strip.reshape(len(np.load(io.BytesIO(read("clip.npz")))["valid"]), -1, strip.shape[1])
+    return strip.reshape(len(npz_arrays(read("clip.npz"))["valid"]), -1, strip.shape[1])
 
 
 def _layout(read: Read) -> Layout:
     arrays = (
-        _arrays(content) if (content := read("layout.npz")) else unknown_layout(len(_arrays(read("clip.npz"))["valid"]))
+        npz_arrays(content)
+        if (content := read("layout.npz"))
+        else unknown_layout(len(npz_arrays(read("clip.npz"))["valid"]))
     )
     for name, stored in arrays.items():
         if name.startswith("box"):
@@ -164,11 +162,11 @@ def conditions_in(about: dict[str, Any]) -> Conditions:
 
 _DECODERS: dict[str, Callable[[Read], Any]] = {
     "clip": _clip,
-    "rig": lambda read: Clip(None, **_arrays(read("clip.npz"))),  # type: ignore[arg-type]
+    "rig": lambda read: Clip(None, **npz_arrays(read("clip.npz"))),  # type: ignore[arg-type]
     "classes": _classes,
     "layout": _layout,
     "conditions": lambda read: conditions_in(json.loads(read("json"))),
     "view": lambda read: decode_image(read("view.png") or read("view.jpg"), cv2.IMREAD_COLOR_RGB).transpose(2, 0, 1),
     "lidar": lambda read: _gray(read("lidar.png"))[None] / np.float32(MAX_POINTS_PER_PIXEL),
-    "targets": lambda read: Targets(**_arrays(read("agents.npz")), bev=_gray(read("bev.png"))),
+    "targets": lambda read: Targets(**npz_arrays(read("agents.npz")), bev=_gray(read("bev.png"))),
 }

@@ -92,7 +92,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     device = torch.device(options.device)
-    for name, scenes, repeats in ("town_emma", 8, 7), ("smolvlm", 2, 0):
+    for name, scenes, repeats in ("town_emma", 1, 7), ("town_emma", 8, 7), ("town_emma", 64, 3), ("smolvlm", 1, 0):
         batch = move_data_to_device(next(iter(scene_loader(options.data, EMMA.sensors, scenes))), device)
         compare(name, Observation(batch.tokens, batch.ego, clip=batch.clip), device, repeats)
     with tempfile.TemporaryDirectory() as out:

@@ -14,6 +14,8 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.evaluators.labels import Labels, write_labels
 from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.teachers import StoredTeacher
+from drivegen.models.learning import autocast, precision_for
+from drivegen.models.muon import Muon
 from drivegen.scripts.application import build
 from drivegen.scripts.benchmarks.timing import report
 from drivegen.scripts.label import teach
@@ -29,7 +31,7 @@ def main() -> None:
         config = compose("train", ["experiment=town_hydra_mdp"])
     model, threads = build(config.model), torch.get_num_threads()
     teach(model, [dataset], (), threads)
-    optimizer, batch_size = model._make_optimizer(), config.datamodule.batch_size
+    optimizer, batch_size = Muon(model.parameters(), model.learning_rate, fused=True), config.datamodule.batch_size
     loader = scene_loader(
         dataset, (*model.sensors, *model.target_fields), batch_size, 0, dataset.tokens[: STEPS * batch_size]
     )
@@ -42,7 +44,7 @@ def main() -> None:
             for name, model.teacher in teachers.items():
                 started = time.perf_counter()
                 optimizer.zero_grad()
-                with torch.autocast("cpu", torch.bfloat16):
+                with autocast(model.device, precision_for("auto", model.device)):
                     loss = torch.stack(list(model.losses(batch).values())).sum()
                 loss.backward()
                 optimizer.step()

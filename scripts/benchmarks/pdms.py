@@ -45,14 +45,14 @@ def time_devkit(
     return {name: np.median(timings[key]) * scale for name, (key, scale) in PEER_FIGURES.items() if key in timings}
 
 
-def copy_logs(root: Path, copy: Path) -> None:
+def copy_logs(root: Path, copy: Path, copies: int = COPIES) -> None:
     """The same logs many times over, under new tokens and names."""
     logs = copy / "navsim_logs/test"
     logs.mkdir(parents=True)
     (copy / "maps").symlink_to((root / "maps").absolute())
     for path in (root / "navsim_logs/test").iterdir():
         frames = load_pickle(path)
-        for number in range(COPIES):
+        for number in range(copies):
             renamed = [frame | {"token": f"{frame['token']}-{number}"} for frame in frames]
             (logs / f"{number}.{path.name}").write_bytes(pickle.dumps(renamed))
 
