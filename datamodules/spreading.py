@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -28,6 +29,8 @@ def spread[Piece, Result](
     """As `map`. `ray` is a cluster's address; there, a piece whose worker dies is run again. None processes is all."""
     if ray is not None:
         return _on_ray(work, pieces, str(ray), needs_gpu=device != "cpu")
+    # joblib replaces a worker whose memory has grown, as it does with each map, and no work is lost.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     count = max(1, min(effective_n_jobs(-1 if processes is None else processes or 1), len(pieces)))
     return Parallel(count, return_as="generator", initializer=_end_with_parent)(map(delayed(work), pieces))
 

@@ -16,6 +16,7 @@ import pyogrio
 import shapely
 
 from drivegen.datamodules.dataset import Dataset
+from drivegen.datamodules.images import jpeg_bytes, read_image
 from drivegen.scripts.benchmarks.pdms import copy_logs
 from drivegen.scripts.benchmarks.timing import COMMAND, report
 
@@ -23,7 +24,7 @@ from drivegen.scripts.benchmarks.timing import COMMAND, report
 COPIES = 37, 362
 CITY_LANES, FID_STEP = 6000, 10**7
 # Small pictures, which keep the run within minutes and the disk within gigabytes.
-CLIPS = "render=true", "clip.frames=1", "clip.width=16", "clip.height=16", "view=null", "lidar=null"
+CLIPS = "clip.frames=1", "clip.width=16", "clip.height=16", "view=null", "lidar=null"
 STREAM = """import sys
 from drivegen.datamodules.datamodule import DriveDataModule
 for batch in DriveDataModule(sys.argv[1], ["clip", "layout"], val_share=0).train_dataloader(): pass"""
@@ -48,21 +49,30 @@ def grow_map(source: Path, target: Path) -> None:
         pyogrio.raw.write(target, geometry, values, names, layer=layer, geometry_type=kind, crs=about["crs"])
 
 
-def measured(*command: object) -> tuple[float, float]:
-    """Seconds, and the peak of the gigabytes that all its processes hold, mapped files included."""
-    started, peak, process = time.perf_counter(), 0, psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+def copy_small_pictures(source: Path, target: Path) -> None:
+    for path in source.rglob("*.jpg"):
+        (copy := target / path.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(jpeg_bytes(read_image(path)[0][::40, ::40], 90))
+
+
+def measured(*command: object) -> tuple[float, float, float]:
+    """Seconds, and the peak gigabytes of all its processes: their own, and with the files that they have mapped."""
+    started, peaks = time.perf_counter(), np.zeros(2)
+    process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
-            peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
-        time.sleep(0.02)
+            held = [each.memory_info() for each in (process, *process.children(recursive=True))]
+            peaks = np.maximum(peaks, np.sum([(each.rss - each.shared, each.rss) for each in held], axis=0) / 1e9)
+        time.sleep(0.05)
     if process.returncode:
         raise RuntimeError(f"{command} failed")
-    return time.perf_counter() - started, peak / 1e9
+    return time.perf_counter() - started, peaks[0], peaks[1]
 
 
-def time_steps(folder: Path, root: Path, maps: Path, copies: int) -> dict[str, tuple[float, float]]:
+def time_steps(folder: Path, root: Path, maps: Path, copies: int) -> dict[str, tuple[float, float, float]]:
     logs, data = folder / "logs", folder / "data"
     copy_logs(root, logs, copies)
+    copy_small_pictures(root / "sensor_blobs", logs / "sensor_blobs")
     steps = {
         "prepare": measured(*COMMAND, "prepare", f"source.root={logs}", f"source.maps={maps}", *CLIPS, f"out={data}")
     }
@@ -75,8 +85,8 @@ def time_steps(folder: Path, root: Path, maps: Path, copies: int) -> dict[str, t
     steps["filter"] = measured(*COMMAND, "filter", f"data={data}", f"out={folder / 'filter'}")
     steps["stream"] = measured(sys.executable, "-P", "-c", STREAM, data)
     shutil.rmtree(folder)
-    for name, (took, peak) in steps.items():
-        report(f"{name}, {len(tokens)} scenes (at most {peak:.2f} GB)", took, "s")
+    for name, (took, own, mapped) in steps.items():
+        report(f"{name}, {len(tokens)} scenes ({own:.2f} GB; {mapped:.2f} mapped)", took, "s")
     return steps
 
 
