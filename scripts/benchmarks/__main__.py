@@ -25,7 +25,7 @@ RESULTS = {
     "planners": [
         f"{TOWN} source.seed=0 source.scenes=5120 out=train",
         f"{TOWN} source.seed=1 source.scenes=192 out=val",
-        "train -m experiment=town_ego_mlp,town_ltf,town_transfuser,town_hydra_mdp data=train val_data=val out=runs/town",
+        "train -m experiment=town_ego_mlp,town_ltf,town_transfuser,town_hydra_mdp data=train val_data=val out=runs/all",
         "train experiment=town_hydra_mdp model.teacher=null data=train val_data=val out=runs/imitation/0",
         "evaluate -m data=test checkpoint=town_emma,{runs/*/*/best.ckpt} out=scores/learned",
         "evaluate -m data=test model=constant_velocity,human out=scores/baselines",
