@@ -6,7 +6,6 @@ tokenizer:  # the small tokenizer's size
 tokenizer_checkpoint: town_generator  # its weights: a checkpoint of model=tokenizer, or of a generator
 time: sun  # its azimuth and elevation; or clock, the local time
 sketches: true  # also show the layout as the camera would see it
-refiner_width: 0  # of a network that sharpens decoded frames by those sketches; 0 is none
 box_weight: 6  # with sketches, how much more the loss counts where a box is
 drop: 0.1  # how often training hides each condition
 shared_noise: 0.5  # the share of the noise's variance that is the same in all frames

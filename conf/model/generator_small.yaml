@@ -4,16 +4,15 @@ defaults:
 
 # Trains on two cores. The other settings are model=generator's.
 vae: null
-refiner_width: 40
 ema_decay: 0.995
 optimizer: muon
 learning_rate: 2e-3
 schedule: cosine
 shape:
-  width: 256
-  depth: 6
+  width: 192
+  depth: 4
   heads: 4
-  local_width: 128
+  local_width: 96
   condition_width: 96
   condition_depth: 1
   condition_heads: 3

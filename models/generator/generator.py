@@ -23,9 +23,8 @@ from drivegen.models.generator.conditions import (
     randomly_dropped,
     without,
 )
-from drivegen.models.generator.frames import Latents, Pixels, Video, grouped, to_pixels, to_video
+from drivegen.models.generator.frames import Latents, Pixels, grouped, to_pixels, to_video
 from drivegen.models.generator.pretrained import PretrainedTokenizer, Wan
-from drivegen.models.generator.refiner import Examples, Refiner
 from drivegen.models.generator.sampling import Sampling, denoise, scene_noise, training_levels, with_shared_part
 from drivegen.models.generator.shape import Shape
 from drivegen.models.generator.sketches import (
@@ -34,15 +33,11 @@ from drivegen.models.generator.sketches import (
     draw_sketches,
     encoded_sketches,
     shown_channels,
-    shown_drawings,
     shown_sketches,
 )
 from drivegen.models.generator.tokenizer import SmallTokenizer
 from drivegen.models.generator.transformer import Transformer
 from drivegen.models.learning import Cache, Learner, fingerprint, require
-
-# The refiner learns from some frames of half the batch: the clips whose noise is nearest that of sampling's last step.
-REFINED_FRAMES, REFINED_LEVEL = 8, 0.55
 
 
 class Generator(Learner):
@@ -65,12 +60,10 @@ class Generator(Learner):
         shared_noise: float = 0.5,
         ema_decay: float = 0.999,
         cache_latents: bool = False,
-        refiner_width: int = 0,
         **training: Any,
     ) -> None:
         super().__init__(**training)
         require("time", time, ("sun", "clock"))
-        check_number("model.refiner_width", refiner_width, 0, 512, whole=True)
         for name, switch in ("sketches", sketches), ("cache_latents", cache_latents):
             require(name, switch, (True, False))
         for name, share in ("drop", drop), ("shared_noise", shared_noise), ("ema_decay", ema_decay):
@@ -86,7 +79,6 @@ class Generator(Learner):
         self.backbone = (
             Wan(wan, lora_rank, self.shape.condition_width, *channels) if wan else Transformer(self.shape, *channels)
         )
-        self.refiner = Refiner(refiner_width) if sketches and refiner_width else None
         self.target_fields = (*Setting._fields, "sketches") if sketches else Setting._fields
 
     def generate(
@@ -102,18 +94,12 @@ class Generator(Learner):
             return guided if blind is None else self.backbone(noisy, level, blind).lerp(guided, sampling.guidance)
 
         noise = scene_noise(tokens, sampling.seed, self.noise_shape).to(self.device)
-        video = self.decode(denoise(velocity, with_shared_part(noise, self.shared_noise), sampling.steps), drawn, given)
+        video = self.tokenizer.decode(denoise(velocity, with_shared_part(noise, self.shared_noise), sampling.steps))
         if not video.isfinite().all():
             raise InputError(
                 f"The video of {tokens[0]}'s batch is not finite. Give precision=32-true, or less guidance."
             )
         return to_pixels(video) * setting.frames[:, :, None, None, None]
-
-    def decode(self, latents: Latents, drawn: Drawn | None, given: Given) -> Video:
-        video = self.tokenizer.decode(latents)
-        if drawn is None or self.refiner is None:
-            return video
-        return self.refiner(torch.cat([video, shown_drawings(drawn, given)], dim=2).flatten(0, 1)).view(video.shape)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         setting, (latents, sketches) = setting_of(batch), self._latents_and_sketches(batch)
@@ -126,11 +112,7 @@ class Generator(Learner):
         weights = grouped(setting.rig.valid).any(dim=2)[..., None, None].expand_as(errors).float()
         if sketches is not None:
             weights = weights * (1 + (self.box_weight - 1) * box_cover(sketches))
-        losses = {"velocity": (errors * weights).sum() / weights.sum()}
-        if self.refiner is None:
-            return losses
-        guess = noisy - level.view(-1, 1, 1, 1, 1) * velocity.detach()
-        return losses | self.refiner.losses(self._refiner_examples(batch, guess, level, given))
+        return {"velocity": (errors * weights).sum() / weights.sum()}
 
     def preview(self, batch: Batch) -> Pixels:
         """The real video as the tokenizer gives it back, beside a generated one."""
@@ -171,7 +153,7 @@ class Generator(Learner):
             return None
         tokenizer = f"{zlib.crc32(self.vae.encode()):08x}" if self.vae else fingerprint(self.tokenizer)
         key, fields = f"latents-{tokenizer}{'-sketched' * self.sketches}", (*self.sensors, *self.target_fields)
-        return Cache(key, self._encode, fields, fields if self.refiner else Setting._fields)
+        return Cache(key, self._encode, fields, Setting._fields)
 
     def configure_callbacks(self) -> list[Callback]:
         def average(means: list[Tensor], weights: list[Tensor], count: Tensor) -> None:
@@ -187,17 +169,6 @@ class Generator(Learner):
 
     def _noise(self, scenes: int) -> Latents:
         return with_shared_part(torch.randn(scenes, *self.noise_shape, device=self.device), self.shared_noise)
-
-    @torch.no_grad()
-    def _refiner_examples(self, batch: Batch, guess: Latents, level: Tensor, given: Given) -> Examples:
-        """A guess at noised real latents has the denoiser's faults, and enough of the real looks."""
-        assert batch.clip is not None
-        assert batch.sketches is not None
-        scenes = (level - REFINED_LEVEL).abs().argsort()[: (len(level) + 1) // 2]
-        frames = torch.multinomial(batch.clip.valid[scenes].float(), REFINED_FRAMES, replacement=True)
-        drafts = self.tokenizer.decode(guess[scenes])[torch.arange(len(scenes), device=self.device)[:, None], frames]
-        drawings = shown_drawings(batch.sketches[scenes[:, None], :, frames].transpose(1, 2), given[scenes])
-        return torch.cat([drafts, drawings, batch.clip.video[scenes[:, None], frames] / 127.5 - 1], dim=2).flatten(0, 1)
 
     def _latents_and_sketches(self, batch: Batch) -> tuple[Latents, Latents | None]:
         encoded, channels = (

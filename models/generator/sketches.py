@@ -33,21 +33,11 @@ def encoded_sketches(drawn: Drawn, setting: Setting, encode: Callable[[Video], L
 
 def shown_sketches(sketches: Latents, setting: Setting, given: Given) -> Latents:
     """Each is zero where what it shows is not given, and has a channel that says whether it is."""
-    flags, parts = _shown(given), []
+    # The road's sketch moves with the car, so it shows the ego motion too.
+    flags, parts = (given[:, MAP] & given[:, EGO], given[:, BOXES]), []
     for sketch, flag in zip(sketches.tensor_split([sketches.shape[-1] // 2], dim=-1), flags, strict=True):
         parts.append(functional.pad(sketch, (0, 1), value=1) * (flag & setting.rig.calibrated).view(-1, 1, 1, 1, 1))
     return torch.cat(parts, dim=-1)
-
-
-def shown_drawings(drawn: Drawn, given: Given) -> Float[Tensor, "B T 6 H W"]:
-    """Side by side, and blank where what they show is not given."""
-    shown = drawn.where(torch.stack(_shown(given), dim=1).view(-1, 2, 1, 1, 1, 1), BACKDROP)
-    return torch.cat(shown.unbind(1), dim=2) / 127.5 - 1
-
-
-def _shown(given: Given) -> tuple[Tensor, Tensor]:
-    # The road's sketch moves with the car, so it shows the ego motion too.
-    return given[:, MAP] & given[:, EGO], given[:, BOXES]
 
 
 def shown_channels(latent_channels: int) -> int:

@@ -42,7 +42,7 @@ def sample_plainly(generator: Generator, batch: Batch) -> Tensor:
         return blind.lerp(shown, PLAIN_GUIDANCE)
 
     noise = torch.randn(len(batch.tokens), *generator.noise_shape, device=generator.device)[:, 1:]
-    return generator.decode(denoise(velocity, noise, PLAIN_STEPS), drawn, given).cpu()
+    return generator.tokenizer.decode(denoise(velocity, noise, PLAIN_STEPS)).cpu()
 
 
 def time_sampling(name: str, generator: Generator, data: Path, options: argparse.Namespace, scenes: int) -> None:

@@ -165,7 +165,6 @@ def test_a_tokenizer_and_a_generator_train_with_cached_latents_and_log_videos(dr
     best, exported, tokenizer = map(
         read_checkpoint, ("cached/best.ckpt", "cached/best.safetensors", "tokenizer/best.ckpt")
     )
-    assert best.weights["refiner.out.weight"].any()
     assert set(exported.config) == {"model", "seed"}
     assert all(
         tensor.allclose(exported.weights[name].float(), rtol=1e-3, atol=1e-6) for name, tensor in best.weights.items()
