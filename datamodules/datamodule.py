@@ -77,7 +77,7 @@ class DriveDataModule(LightningDataModule):
         for samples, kept in zip(self._sets, numbers, strict=True):
             if not len(kept):
                 raise InputError(
-                    f"{samples.dataset.folder}: all its drives validate. Give other val_data, or val_share=0."
+                    f"{samples.dataset.folder}: all its drives validate. Give other val_data or datamodule.val_share=0."
                 )
             samples.check(kept)
         _check_alike(self._sets, numbers)

@@ -11,6 +11,10 @@ class InputError(ValueError):
     """Something that the user can put right. The message names the file, the cause and the remedy."""
 
 
+class AlreadyFinishedError(InputError):
+    """The output folder holds a finished result. A sweep that is run again passes over such jobs."""
+
+
 @contextmanager
 def reading(path: Path | str, what: str, remedy: str) -> Iterator[None]:
     """Blame `path` for whatever goes wrong while it is parsed: a damaged file can make a parser raise anything."""
@@ -29,6 +33,11 @@ def check_number(name: str, value: Any, least: float, most: float, whole: bool =
     is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
     if not (is_number and least <= value <= most):
         raise InputError(f"{name} is {value!r}. Give a {'whole ' * whole}number from {least} to {most}.")
+
+
+def check_format_version(path: Path, version: int, newest: int) -> None:
+    if version > newest:
+        raise InputError(f"{path}: has format version {version}, newer than {newest}. Upgrade drivegen.")
 
 
 def some_of(names: Sequence[object]) -> str:

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from drivegen.datamodules.errors import InputError
+from drivegen.datamodules.errors import AlreadyFinishedError, InputError
 
-UNFINISHED = ".unfinished"
+UNFINISHED, MOVING = ".unfinished", ".moving"
 
 
 @contextmanager
@@ -39,7 +39,11 @@ def output_folder(out: Path, last: str, resume_key: str | None = None) -> Iterat
                     with suppress(OSError):
                         out.rmdir()
             raise
-        for path in sorted(stage.glob("[!.]*"), key=lambda path: path.name == last):
+        paths = sorted(stage.glob("[!.]*"), key=lambda path: path.name == last)
+        if not (work / MOVING).exists() and (taken := [path.name for path in paths if (out / path.name).exists()]):
+            raise InputError(f"{out / taken[0]}: was put there meanwhile. Move it away, and run this again.")
+        (work / MOVING).touch()
+        for path in paths:
             # Only a run that was killed in this very loop leaves a folder in the way.
             shutil.rmtree(out / path.name, ignore_errors=True)
             path.replace(out / path.name)
@@ -75,14 +79,20 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
 def stamps(files: Iterable[Path]) -> list[tuple[str, int, int]]:
     """What tells, without reading them, that files have changed."""
     return sorted((str(path), (stat := path.stat()).st_size, stat.st_mtime_ns) for path in files)
 
 
 def _refuse_if_used(out: Path, last: str) -> None:
-    if is_finished(out, last):
-        raise InputError(f"{out}: already holds files, which are never overwritten. Give out= a new or empty folder.")
+    if (out / last).exists() or (any(out.glob("[!.]*")) and not (out / UNFINISHED / MOVING).exists()):
+        kind = AlreadyFinishedError if (out / last).exists() else InputError
+        raise kind(f"{out}: already holds files, which are never overwritten. Give out= a new or empty folder.")
 
 
 def _stage(work: Path, resume_key: str | None) -> Path:
@@ -90,6 +100,8 @@ def _stage(work: Path, resume_key: str | None) -> Path:
     if resume_key is None and stage.exists():
         shutil.rmtree(stage)
     if any(earlier != stage for earlier in work.glob("[!.]*")):
+        if resume_key is None:
+            raise InputError(f"{work.parent}: holds another command's unfinished work. Give out= another folder.")
         print(
             f"{work.parent} holds an unfinished run with other settings, which goes once this one finishes", flush=True
         )

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from drivegen.datamodules.errors import InputError, reading
+from drivegen.datamodules.errors import InputError, check_format_version, reading
 from drivegen.datamodules.folders import UNFINISHED
 from drivegen.datamodules.tables import REMEDY
 
@@ -44,10 +44,7 @@ class Manifest:
             content = json.loads(path.read_bytes())
             if content["format"] != FORMAT:
                 raise ValueError(f"its format is {content['format']!r}")
-            if (version := content["format_version"]) > FORMAT_VERSION:
-                raise InputError(
-                    f"{path}: has format version {version}, newer than {FORMAT_VERSION}. Upgrade drivegen."
-                )
+            check_format_version(path, content["format_version"], FORMAT_VERSION)
             if content.pop("checksum") != _checksum(content):
                 raise InputError(f"{path}: was changed after it was written. {REMEDY}")
             return cls(**{name: value for name, value in content.items() if not name.startswith("format")})

@@ -82,9 +82,9 @@ class Coevaluation:
     def drops(self) -> list[Drop]:
         scores, real = {name: trial.values("score") for name, trial in self.trials.items()}, self.real.values("score")
         return [
-            Drop(sky, self.estimate(scores.get(MATCHED, real) - scores[sky]), self.estimate(real - scores[TRUE + sky]))
+            Drop(sky, self.estimate(scores[MATCHED] - scores[sky]), self.estimate(real - scores[TRUE + sky]))
             for sky in scores
-            if TRUE + sky in scores
+            if {MATCHED, TRUE + sky} <= scores.keys()
         ]
 
     @cached_property
@@ -102,6 +102,17 @@ class Coevaluation:
         for name, key in MEASURES.items():
             if 0 < (known := np.isfinite(self.real.values(key)).sum()) < scenes:
                 notes.append(f"{name} is of the {known} of {scenes} scenes that have it.")
+        suns, weathers = self.real.skies
+        lacking = {
+            "map": not self.real.dataset.manifest.maps,
+            "weather": (weathers == "unknown").all(),
+            "time": np.isnan(suns).all(),
+        }
+        notes += [
+            f"The logs do not tell the {name}, so no_{name} is the same video as {MATCHED}."
+            for name, is_lacking in lacking.items()
+            if is_lacking and f"no_{name}" in self.trials
+        ]
         if scenes < FEW_SCENES:
             notes.append(
                 f"{scenes} scenes are few: mind the intervals, and compare FVD only with that of as many clips."

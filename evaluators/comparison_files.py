@@ -1,16 +1,14 @@
 """A comparison's folder."""
 
 import json
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from drivegen.datamodules.csv_files import write_csv
 from drivegen.evaluators.comparison import Comparison, Estimate, Row
 from drivegen.evaluators.comparison_tables import latex, markdown
+from drivegen.evaluators.summary import by_column
 
 SUMMARY = "comparison.json"
 FORMAT = "drivegen-comparison"
@@ -48,17 +46,13 @@ def save_comparison(folder: Path, comparison: Comparison, config: dict[str, Any]
 
 
 def _group(row: Row, columns: Sequence[str]) -> dict[str, Any]:
-    def by_column(values: np.ndarray) -> dict[str, Any]:
-        pairs = zip(columns, values.T, strict=True)
-        return {name: None if math.isnan(value.sum()) else value.tolist() for name, value in pairs}
-
     def estimate(of: Estimate) -> dict[str, Any]:
-        return {"mean": by_column(of.mean), "interval": by_column(of.interval)}
+        return {"mean": by_column(columns, of.mean), "interval": by_column(columns, of.interval)}
 
     return {
         **estimate(row.level),
-        "deviation": by_column(row.deviation),
-        "seeds": [by_column(seed) for seed in row.seeds],
+        "deviation": by_column(columns, row.deviation),
+        "seeds": [by_column(columns, seed) for seed in row.seeds],
         "difference": estimate(row.difference) | {"better": row.better, "worse": row.worse} if row.difference else None,
         "runs": [
             {"path": str(run.path), "invalid": int((~run.valid).sum()), "devkit_mean": run.devkit_mean}

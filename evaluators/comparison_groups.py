@@ -11,7 +11,7 @@ from drivegen.evaluators.comparison_runs import Run
 # These say where and how fast a run went, at any depth of its config, and not what ran.
 INCIDENTAL = {
     *("out", "device", "threads", "workers", "logger", "resume", "checkpoint_steps"),
-    *("subset", "submission", "team"),
+    *("subset", "submission", "team", "plans_digest"),
 }
 
 

@@ -1,9 +1,5 @@
-"""Finds and reads what is compared: our result folders, and the devkit's CSV files.
+"""Finds and reads what is compared: our result folders, and the devkit's CSV files."""
 
-It names the results format itself, because importing the writer would make `compare` wait for Numba.
-"""
-
-import json
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -15,9 +11,9 @@ import numpy as np
 from drivegen.datamodules.csv_files import Columns, parse_numbers, read_columns
 from drivegen.datamodules.errors import InputError, reading
 from drivegen.datamodules.folders import UNFINISHED
+from drivegen.evaluators.summary import SUMMARY, read_summary
 from drivegen.evaluators.versions import TWO_FRAME, V1, V2, Version
 
-SUMMARY, RESULTS_FORMAT, NEWEST_VERSION = "summary.json", "drivegen-results", 1
 DEVKIT_FILE = re.compile(r"\d{4}(\.\d\d){5}\.csv")
 TOKEN = re.compile(r"[A-Za-z0-9][\w-]*", re.ASCII)
 AVERAGE_ROWS = {"average", "average_all_frames"}
@@ -89,19 +85,18 @@ def _search(folder: Path, above: frozenset[Path] = frozenset()) -> tuple[list[Pa
 def _read_folder(folder: Path) -> Run:
     path, remedy = folder / SUMMARY, "Score the plans again."
     with reading(path, "a result's summary", remedy):
-        summary = json.loads(path.read_bytes())
-        if summary["format"] != RESULTS_FORMAT:
-            raise ValueError(f"its format is {summary['format']!r}")
-        if (version := summary["format_version"]) > NEWEST_VERSION:
-            raise InputError(f"{path}: has format version {version}, newer than {NEWEST_VERSION}. Upgrade drivegen.")
+        summary = read_summary(folder)
+        stated = [float(each["score"]) for each in summary["seeds"]]
         seeds, scenes = len(summary["seeds"]), int(summary["scenes"])
         metric = Version(str(summary["metric"]), str(summary["metric_version"]), tuple(summary["seeds"][0]))
         notes, config = [str(note) for note in summary["notes"]], dict(summary.get("config") or {})
     files = [f"scores_seed{seed}.csv" for seed in range(seeds)] if seeds > 1 else ["scores.csv"]
     tables = [_scene_rows(read_columns(folder / file, ["token", "valid", *metric.columns]), metric) for file in files]
-    for file, table in zip(files, tables, strict=True):
+    for file, table, mean in zip(files, tables, stated, strict=True):
         if len(table.tokens) != scenes or table.tokens != tables[0].tokens:
             raise InputError(f"{folder / file}: does not hold the {scenes} scenes that {SUMMARY} counts. {remedy}")
+        if abs(table.scores[:, -1].mean() - mean) > ROUNDING:
+            raise InputError(f"{folder / file}: was changed, for its mean is not that of {SUMMARY}. {remedy}")
     scores, valid = np.array([table.scores for table in tables]), np.array([table.valid for table in tables])
     return Run(folder, metric, tables[0].tokens, scores, valid, notes, config)
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from drivegen.datamodules.dataset import Dataset
-from drivegen.datamodules.errors import InputError, reading, some_of
+from drivegen.datamodules.errors import InputError, check_format_version, reading, some_of
 from drivegen.datamodules.folders import UNFINISHED, output_folder
 from drivegen.datamodules.progress import with_progress
 from drivegen.datamodules.spreading import spread
@@ -41,8 +41,9 @@ class Labels:
             raise InputError(f"{folder}: holds no labels, as it has no {INDEX}. Make them with `drivegen label`.")
         with reading(folder, "labels", REMEDY):
             index = json.loads((folder / INDEX).read_bytes())
-            if index["format"] != FORMAT or index["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{folder}: is in a newer or foreign format. Upgrade drivegen.")
+            if index["format"] != FORMAT:
+                raise ValueError(f"its format is {index['format']!r}")
+            check_format_version(folder, index["format_version"], FORMAT_VERSION)
             self.metric, self._seals = version_named(index["metric"]), dict(index["seals"])
             if index["metric_version"] != self.metric.version:
                 raise InputError(f"{folder}: is of version {index['metric_version']}, not {self.metric}. {REMEDY}")

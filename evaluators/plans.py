@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from drivegen.datamodules.errors import InputError, reading, some_of
+from drivegen.datamodules.errors import InputError, check_format_version, reading, some_of
 from drivegen.datamodules.pickles import load_pickle
 from drivegen.datamodules.scene.log import FRAME_S
 from drivegen.datamodules.scene.vehicle import TICK_S
@@ -15,6 +15,8 @@ from drivegen.evaluators.pdms.situation import HORIZON_TICKS
 
 FORMAT_VERSION = 1
 MAX_SEEDS = 100
+# Known before a compressed file is unpacked: 256 samples of 50 poses, as float64.
+MAX_BYTES_A_SCENE = 256 * 50 * 3 * 8
 TRAJECTORY = "navsim.common.dataclasses.Trajectory"
 SAMPLING = "nuplan.planning.simulation.trajectory.trajectory_sampling.TrajectorySampling"
 
@@ -76,9 +78,11 @@ def _read_arrays(path: Path, key: str, remedy: str) -> Plans:
     with reading(path, "plans", remedy), path.open("rb") as file, np.lib.npyio.NpzFile(file) as content:
         if missing := [name for name in ("tokens", key) if name not in content]:
             raise ValueError(f"it has no array named {missing[0]!r}")
-        if (version := int(content.get("format_version", FORMAT_VERSION))) > FORMAT_VERSION:
-            raise InputError(f"{path}: has format version {version}, newer than {FORMAT_VERSION}. Upgrade drivegen.")
-        tokens, poses = content["tokens"], content[key]
+        check_format_version(path, int(content.get("format_version", FORMAT_VERSION)), FORMAT_VERSION)
+        tokens = content["tokens"]
+        if content.zip.getinfo(f"{key}.npy").file_size > (tokens.size + 1) * MAX_BYTES_A_SCENE:
+            raise InputError(f"{path}: has far too many plans a scene. Give 1 to {MAX_SEEDS}.")
+        poses = content[key]
         if tokens.dtype.kind not in "US" or tokens.ndim != 1:
             raise ValueError("its tokens are not a list of text")
         if poses.dtype.kind not in "fiu":

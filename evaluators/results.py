@@ -21,11 +21,8 @@ from drivegen.evaluators.pdms.scenes import UNSCORABLE
 from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.plans import Plans
 from drivegen.evaluators.statistics import intervals_where_known
+from drivegen.evaluators.summary import FORMAT, FORMAT_VERSION, SUMMARY, by_column
 from drivegen.evaluators.versions import TWO_FRAME, V1, Version
-
-SUMMARY = "summary.json"
-FORMAT = "drivegen-results"
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -40,10 +37,6 @@ class Results:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        def by_column(values: np.ndarray) -> dict[str, Any]:
-            pairs = zip(self.metric.columns, values.T, strict=True)
-            return {name: None if np.isnan(value).any() else value.tolist() for name, value in pairs}
-
         drives, over_seeds = self.dataset.drives[self.dataset.numbers_of(self.tokens)], _known_means(self.scores)
         intervals = intervals_where_known(over_seeds, drives)
         notes = [*self.dataset.manifest.notes, *self.notes]
@@ -58,9 +51,9 @@ class Results:
             "format_version": FORMAT_VERSION,
             "metric": self.metric.name,
             "metric_version": self.metric.version,
-            **by_column(_known_means(over_seeds)),
-            "interval": None if np.isnan(intervals).all() else by_column(intervals),
-            "seeds": [by_column(_known_means(seed)) for seed in self.scores],
+            **by_column(self.metric.columns, _known_means(over_seeds)),
+            "interval": None if np.isnan(intervals).all() else by_column(self.metric.columns, intervals),
+            "seeds": [by_column(self.metric.columns, _known_means(seed)) for seed in self.scores],
             "measures": {name: known_mean(values) for name, values in self.measures.items()},
             "scenes": len(self.tokens),
             "dataset_scenes": len(self.dataset),

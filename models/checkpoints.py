@@ -13,7 +13,7 @@ from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from drivegen.datamodules.errors import InputError, reading, some_of
+from drivegen.datamodules.errors import InputError, check_format_version, reading, some_of
 from drivegen.datamodules.folders import whole_file
 from drivegen.models.planners.official import from_official
 
@@ -113,8 +113,7 @@ def read_checkpoint(name: str | Path) -> Checkpoint:
         if content.get("format") != FORMAT:
             model, weights = from_official(weights)
             return Checkpoint(path, {"model": model} if model else {}, weights)
-        if (version := content["format_version"]) > FORMAT_VERSION:
-            raise InputError(f"{path}: has format version {version}, newer than {FORMAT_VERSION}. Upgrade drivegen.")
+        check_format_version(path, content["format_version"], FORMAT_VERSION)
         return Checkpoint(path, dict(content["config"]), weights)
 
 

@@ -1,6 +1,5 @@
-"""Runs a subcommand as a Hydra application, and words its failures."""
+"""Runs a subcommand as a Hydra application."""
 
-import errno
 import os
 import re
 import sys
@@ -11,15 +10,14 @@ from typing import Any
 import hydra
 from hydra._internal.utils import get_args_parser
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.errors import CompactHydraException, InstantiationException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from hydra.utils import UNSAFE_DISABLE_EXECUTION_CHECKS, instantiate
 from omegaconf import DictConfig, ListConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
-from drivegen.datamodules.errors import InputError, some_of
+from drivegen.datamodules.errors import AlreadyFinishedError, InputError, some_of
+from drivegen.scripts.failures import one_line
+from drivegen.scripts.sweeps import claim_sweep_folder
 
 SWITCHES = {
     "subset",
@@ -36,8 +34,6 @@ SWITCHES = {
     "preload",
 }
 COUNTS = {"workers": 0, "batch_size": 1, "scenes": 1, "threads": 1, "samples": 0, "seed": 0, "poses": 8}
-SWEEPS = ".sweeps"
-NO_SPACE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 # These prepare their own data if given none.
 ON_THE_TOWN = "demo", "repair", "align"
 PATHS = {
@@ -71,8 +67,10 @@ def run_application(command: str, arguments: list[str]) -> None:
     options, unknown = get_args_parser().parse_known_intermixed_args(arguments)
     if unknown:
         raise InputError(f"there is no option {unknown[0]}. Settings are written key=value; --help lists them.")
+    if any(word.startswith("conditions=[") for word in options.overrides):
+        raise InputError("conditions= takes one name. Add to it, as in conditions=night conditions.weather=rain.")
     if options.multirun:
-        _claim_sweep_folder(list(map(_with_path_quoted, options.overrides)))
+        claim_sweep_folder(list(map(_with_path_quoted, options.overrides)))
     sys.argv = [sys.argv[0], *map(_with_path_quoted, arguments)]
     hydra.main("pkg://drivegen.conf", command)(_run_job)()
 
@@ -80,6 +78,11 @@ def run_application(command: str, arguments: list[str]) -> None:
 def settings_of(config: DictConfig) -> dict[str, Any]:
     """The config as plain values, to record beside a result."""
     return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
+
+
+def typed_keys() -> set[str]:
+    """Of the settings on the command line."""
+    return {word.lstrip("+").partition("=")[0] for word in HydraConfig.get().overrides.task}
 
 
 def path_of(value: object) -> Path:
@@ -102,64 +105,12 @@ def build(config: DictConfig, **arguments: Any) -> Any:
         raise
 
 
-def one_line(error: BaseException, command: str, out: object = "out=") -> str | None:
-    """What to tell the user, or None for a bug, which keeps its traceback."""
-    if isinstance(error, InstantiationException) and isinstance(error.__cause__, InputError):
-        error = error.__cause__
-    lines = [line.strip() for line in str(error).strip().splitlines()] or [type(error).__name__]
-    match error:
-        case _ if _is_for_lack_of_space(error):
-            message = f"{out}: there is no room to write more. Make some, and run the same command again."
-        case InputError():
-            message = " ".join(lines)
-        case MissingConfigException(options=[_, *_] as options):
-            message = f"{lines[0]}. Give one of {', '.join(options)}."
-        case OverrideParseException(override=word):
-            message = (
-                f"""cannot read {word!r}. Write key=value, and "key='value'" if the value has unusual characters."""
-            )
-        case CompactHydraException() if lines[0].startswith("Ambiguous value"):
-            message = f"{lines[0]}. Add -m to sweep over its values, or write a list as [a,b]."
-        case InstantiationException():
-            message = " ".join(lines[:2])
-        case CompactHydraException() | OmegaConfBaseException():
-            message = f"{lines[0].rstrip('.')}. `drivegen {command} --help` lists the settings."
-        case OSError(strerror=str(cause)):
-            message = f"{error.filename or 'writing'}: {cause}. Check the path, its permissions and the free space."
-        case _:
-            return None
-    return f"drivegen {command}: {message}"
-
-
-def _is_for_lack_of_space(error: BaseException | None) -> bool:
-    """Libraries raise errors of their own from it, and NumPy's has no number."""
-    if isinstance(error, OSError) and (error.errno in NO_SPACE or re.search(r"requested and \d+ written", str(error))):
-        return True
-    return error is not None and _is_for_lack_of_space(error.__context__)
-
-
 def _with_path_quoted(word: str) -> str:
     """Hydra's grammar would refuse `plans (1).npz` or `é`, and read the folder `007` as 7. A comma still sweeps."""
     key, _, value = word.partition("=")
     if key.rpartition(".")[2] in PATHS and value != "null" and not re.search(r"""^$|^["'[{]|,""", value):
         return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
     return word
-
-
-def _claim_sweep_folder(words: list[str]) -> None:
-    """Jobs are numbered by what is swept, so another sweep's would land among them. The same sweep may go on."""
-    overrides = OverridesParser.create().parse_overrides(words)
-    swept = "\n".join(str(each.input_line) for each in overrides if each.is_sweep_override())
-    for out in [
-        path_of(each.value()) for each in overrides if each.key_or_group == "out" and not each.is_sweep_override()
-    ]:
-        record = out / SWEEPS / "swept.txt"
-        if any(out.glob("[!.]*")) and not (record.exists() and record.read_text() == swept):
-            raise InputError(
-                f"{out}: already holds other files than this sweep's. Give other jobs a new out=; compare takes both."
-            )
-        record.parent.mkdir(parents=True, exist_ok=True)
-        record.write_text(swept)
 
 
 def _run_job(config: DictConfig) -> None:
@@ -175,6 +126,8 @@ def _run_job(config: DictConfig) -> None:
             config.out = str(path_of(config.out) / str(job.job.num))
         import_module(f"drivegen.scripts.{command}").run(config)
     except Exception as error:
+        if is_sweep and isinstance(error, AlreadyFinishedError):
+            return print(f"{config.out} is finished already")
         # In a sweep, Hydra runs the other jobs and then says which one failed.
         if is_sweep or (message := one_line(error, command, config.out)) is None:
             raise
@@ -192,5 +145,7 @@ def _check_values(settings: dict[str, Any], required: set[str], prefix: str = ""
             raise InputError(f"{prefix}{key} is {value!r}. Give true or false.")
         elif key in COUNTS and value is not None and not (type(value) is int and value >= COUNTS[key]):
             raise InputError(f"{prefix}{key} is {value!r}. Give a whole number from {COUNTS[key]}.")
+        elif key == "ray" and not isinstance(value, str | None):
+            raise InputError(f"ray is {value!r}. Give auto, HOST:PORT or null.")
         elif key in PATHS and (value == "" or (value is None and key in required)):
             raise InputError(f"{prefix}{key} is empty. Give a path.")

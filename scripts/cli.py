@@ -42,7 +42,8 @@ def main() -> None:
         print(import_module("drivegen.scripts.help").command_help(command, COMMANDS[command], arguments))
         return
 
-    from drivegen.scripts.application import one_line, run_application
+    from drivegen.scripts.application import run_application
+    from drivegen.scripts.failures import one_line
 
     try:
         run_application(command, arguments)

@@ -18,8 +18,9 @@ from drivegen.evaluators.measuring import Sampling, measure, sensors_of, whole_r
 from drivegen.evaluators.pdms.scenes import UNSCORABLE
 from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.plans import MAX_SEEDS, Plans, save_plans
-from drivegen.evaluators.results import SUMMARY, describe, save_measures, scorable_tokens
+from drivegen.evaluators.results import describe, save_measures, scorable_tokens
 from drivegen.evaluators.submission import save_submission, team_fields
+from drivegen.evaluators.summary import SUMMARY
 from drivegen.evaluators.versions import CLS, OLS
 from drivegen.models.checkpoints import read_checkpoint
 from drivegen.scripts.application import as_list, build, path_of, settings_of

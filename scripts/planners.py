@@ -13,7 +13,7 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, some_of
 from drivegen.evaluators.measuring import sensors_of
 from drivegen.models.checkpoints import Checkpoint
-from drivegen.scripts.application import build, settings_of
+from drivegen.scripts.application import build, settings_of, typed_keys
 from drivegen.scripts.run_folder import flat
 
 OF_TRAINING_ALONE = "learning_rate", "schedule", "optimizer", "pretrained", "labels"
@@ -46,7 +46,7 @@ def ready_to_plan(planner: Any, dataset: Dataset, device: torch.device, precisio
 
 def check_is_as_trained(model: DictConfig, checkpoint: Checkpoint) -> None:
     """A default of `model=` must not take the place of what the weights were trained with. A typed setting may."""
-    typed = {word.lstrip("+").partition("=")[0] for word in HydraConfig.get().overrides.task}
+    typed = typed_keys()
     trained, given = (dict(flat({"model": each})) for each in (checkpoint.config.get("model", {}), settings_of(model)))
     if trained.get("model._target_") == given["model._target_"] and (
         changed := [

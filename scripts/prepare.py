@@ -3,6 +3,7 @@
 from omegaconf import DictConfig
 
 from drivegen.datamodules.clips.settings import ClipSettings, LidarSettings, SampleSettings, ViewSettings
+from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.preparation import prepare
 from drivegen.datamodules.rendering.footage import Rendered
 from drivegen.evaluators.pdms.reference import ANNOTATORS
@@ -17,6 +18,9 @@ def run(config: DictConfig) -> None:
     settings = {
         key: value for key, value in settings_of(config).items() if key not in ("out", "workers", "ray", "device")
     }
+    for key in "clip", "view", "lidar":
+        if not isinstance(settings[key], dict) and (key == "clip" or settings[key] not in (None, False)):
+            raise InputError(f"{key} is {settings[key]!r}. Give its settings one by one; --help lists them.")
     samples = None
     if config.clips:
         view, lidar = settings["view"], settings["lidar"]

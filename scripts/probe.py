@@ -6,6 +6,7 @@ import numpy as np
 from omegaconf import DictConfig
 
 from drivegen.datamodules.clips.reading import Samples
+from drivegen.datamodules.clips.settings import clip_settings_of
 from drivegen.datamodules.csv_files import write_csv
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
@@ -33,6 +34,10 @@ def run(config: DictConfig) -> None:
     )
     clips.check(np.arange(len(dataset)))
     masks.check(numbers)
+    if clip_settings_of(dataset) != clip_settings_of(real):
+        raise InputError(
+            f"{real.folder}: has other clip settings than {dataset.folder}. Give the dataset that it came from."
+        )
     probe = read_checkpoint(str(config.checkpoint)).build_a(Probe).to(device)
     with output_folder(out, SUMMARY) as folder:
         verdicts = [

@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
-from drivegen.datamodules.errors import InputError, reading, some_of
-from drivegen.datamodules.folders import only_writer, whole_file
+from drivegen.datamodules.errors import AlreadyFinishedError, InputError, reading, some_of
+from drivegen.datamodules.folders import UNFINISHED, only_writer, whole_file
 
 CONFIG, FINISHED, LOCK = "config.yaml", "training.json", ".lock"
 REPORT = "report.html"
@@ -29,10 +29,6 @@ FREE_SETTINGS = (
     *("trainer.precision", "trainer.gradient_clip_val", "trainer.log_every_n_steps", "trainer.max_time"),
     *("metric.threads", "evaluator.metrics.pdms.threads"),
 )
-
-
-class AlreadyFinishedError(InputError):
-    """The folder holds this very run, finished."""
 
 
 @contextmanager
@@ -64,6 +60,8 @@ def study_folder(out: Path, command: str, settings: dict[str, Any]) -> Iterator[
 def _held(out: Path, record: str) -> AbstractContextManager[object]:
     if out.is_file() or (any(out.glob("[!.]*")) and not (out / record).exists()):
         raise InputError(f"{out}: already holds files, which are never overwritten. Give out= a new or empty folder.")
+    if (out / UNFINISHED).exists():
+        raise InputError(f"{out}: another run is writing here, or was stopped. Give out= another folder.")
     out.mkdir(parents=True, exist_ok=True)
     return only_writer(out, out / LOCK)
 

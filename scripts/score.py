@@ -3,10 +3,11 @@
 from omegaconf import DictConfig
 
 from drivegen.datamodules.errors import InputError
-from drivegen.datamodules.folders import output_folder
+from drivegen.datamodules.folders import file_digest, output_folder
 from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.plans import load_plans_and_notes
-from drivegen.evaluators.results import SUMMARY, score_runs
+from drivegen.evaluators.results import score_runs
+from drivegen.evaluators.summary import SUMMARY
 from drivegen.scripts.application import path_of, settings_of
 
 
@@ -23,6 +24,6 @@ def run(config: DictConfig) -> None:
     with output_folder(out, SUMMARY) as folder:
         runs, notes = load_plans_and_notes(plans)
         results = score_runs(scorer, runs, config.subset, plans, notes)
-        results.save(folder, settings_of(config))
+        results.save(folder, settings_of(config) | {"plans_digest": file_digest(plans)})
     results.show()
     print(f"Wrote {out}")

@@ -1,6 +1,5 @@
 """`drivegen show`: a page of scenes."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +7,14 @@ from omegaconf import DictConfig
 
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, check_number, reading
-from drivegen.datamodules.folders import output_folder
+from drivegen.datamodules.folders import file_digest, output_folder
 from drivegen.datamodules.progress import with_progress
 from drivegen.evaluators.closed_loop.rollouts import load_rollouts
 from drivegen.evaluators.plans import load_plans
 from drivegen.evaluators.report.pages import write_page
 from drivegen.evaluators.report.scenes import Cards, Outcome
-from drivegen.evaluators.results import SUMMARY, read_values
+from drivegen.evaluators.results import read_values
+from drivegen.evaluators.summary import read_summary
 from drivegen.evaluators.versions import CLS, OLS, V1, V2
 from drivegen.scripts.application import as_list, path_of
 
@@ -57,10 +57,12 @@ def _chosen(config: DictConfig, dataset: Dataset, outcomes: dict[str, Outcome]) 
 
 def _read_outcomes(folder: Path) -> dict[str, Outcome]:
     with reading(folder, "a result", "Give the folder that `drivegen evaluate` or `drivegen score` wrote."):
-        summary, scores = json.loads((folder / SUMMARY).read_bytes()), read_values(folder)
+        summary, scores = read_summary(folder), read_values(folder)
         if summary["metric"] in (CLS.name, OLS.name):
             rollouts = load_rollouts(folder) if summary["metric"] == CLS.name else {}
             return {token: Outcome(values, rollout=rollouts.get(token)) for token, values in scores.items()}
         path = folder / "plans.npz" if (folder / "plans.npz").exists() else path_of(summary["config"]["plans"])
+        if (scored := summary["config"].get("plans_digest")) and scored != file_digest(path):
+            raise InputError(f"{path}: has changed since {folder} was made of it. Score it again.")
         runs = [dict(zip(*run, strict=True)) for run in load_plans(path)]
         return {token: Outcome(values, np.stack([run[token] for run in runs])) for token, values in scores.items()}

@@ -1,6 +1,5 @@
 """Runs commands as the steps of a longer one. A step's folder is named by all that decides it, so none runs twice."""
 
-import hashlib
 import io
 import sys
 from contextlib import redirect_stdout
@@ -14,10 +13,10 @@ from hydra import compose
 from omegaconf import DictConfig, OmegaConf
 
 from drivegen.datamodules.dataset import Dataset
-from drivegen.datamodules.folders import digest, is_finished
+from drivegen.datamodules.folders import digest, file_digest, is_finished
 from drivegen.datamodules.manifest import MANIFEST
 from drivegen.datamodules.outside_video import clip_stamps
-from drivegen.evaluators.results import SUMMARY
+from drivegen.evaluators.summary import SUMMARY
 from drivegen.models.checkpoints import checkpoint_path
 from drivegen.scripts.application import path_of, settings_of
 from drivegen.scripts.run_folder import FINISHED
@@ -57,8 +56,7 @@ def identity(settings: dict[str, Any]) -> dict[str, Any]:
             case (("data" | "val_data" | "train_data"), str()):
                 return digest(Dataset(value).manifest.seals)
             case (("checkpoint" | "generator" | "planner" | "reference"), str()):
-                with checkpoint_path(value).open("rb") as file:
-                    return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+                return file_digest(checkpoint_path(value))
             case "videos", str() if path_of(value).exists():
                 return digest(clip_stamps(path_of(value)))
             case "checkpoint", list():

@@ -19,14 +19,14 @@ from drivegen.evaluators.versions import version_named
 from drivegen.models.checkpoints import export, read_checkpoint
 from drivegen.models.cpu.memory import keep_freed_memory
 from drivegen.models.learning import Cache, Learner
-from drivegen.scripts.application import build, path_of, settings_of
+from drivegen.scripts.application import build, path_of, settings_of, typed_keys
 from drivegen.scripts.caching import fill_cache, with_cached
 from drivegen.scripts.callbacks import BEST, LAST, Checkpoints
 from drivegen.scripts.label import teach
-from drivegen.scripts.loggers import is_sweep, name_run, open_logger
+from drivegen.scripts.loggers import name_run, open_logger
 from drivegen.scripts.planners import find_own_code, make_planner
 from drivegen.scripts.ranks import is_first_rank, make_trainer, on_ranks
-from drivegen.scripts.run_folder import FINISHED, AlreadyFinishedError, run_folder
+from drivegen.scripts.run_folder import FINISHED, run_folder
 from drivegen.scripts.score import metric_of
 from drivegen.scripts.validation import LossValidation, PlanValidation, Validation, in_evaluation_mode
 
@@ -35,15 +35,13 @@ def run(config: DictConfig) -> None:
     find_own_code()
     name_run(config)
     version_named(metric_of(config))
+    if config.checkpoint is not None and (parts := typed_keys() & {"model.tokenizer_checkpoint", "model.encoder"}):
+        raise InputError(
+            f"checkpoint= brings all the weights, so {min(parts)} would not count. Leave out one of the two."
+        )
     out = path_of(config.out)
-    try:
-        with run_folder(out, settings_of(config), config.resume) if is_first_rank() else nullcontext():
-            on_ranks(_train, config, out)
-    except AlreadyFinishedError:
-        # So that the same sweep, run again, goes on with the jobs that are left.
-        if not (is_sweep() and config.resume):
-            raise
-        print(f"{out} is finished already")
+    with run_folder(out, settings_of(config), config.resume) if is_first_rank() else nullcontext():
+        on_ranks(_train, config, out)
 
 
 def _train(config: DictConfig, out: Path) -> None:

@@ -47,9 +47,12 @@ def variants_of(config: DictConfig, real: Dataset) -> dict[str, Variant]:
     names = list(known) if config.variants is None else as_list(config.variants)
     if unknown := [name for name in names if not isinstance(name, str) or name not in known]:
         raise InputError(f"There is no variant {unknown[0]!r} of {real.folder}. Give any of {', '.join(known)}.")
+    # A predicted drop is from generated video to generated video.
+    if (town and swept) or any(TRUE + name in names for name in names):
+        names.append(MATCHED)
     chosen = {name: variant for name, variant in known.items() if name in names or name.removeprefix(TRUE) in swept}
     for folder in map(path_of, as_list(config.videos)):
-        if (name := folder.absolute().name) in chosen:
+        if (name := folder.absolute().name) in known | chosen:
             raise InputError(f"{folder}: there is a variant named {name} already. Rename the folder.")
         # Both refuse now what would fail after hours of other variants.
         clip_stamps(folder), ClipFolder(folder, real.tokens, clip)

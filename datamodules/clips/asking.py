@@ -69,5 +69,10 @@ class Asked:
         bearing = None
         if about["sun_bearing"] is not None and azimuth is not None:
             bearing = wrap_angle(about["sun_bearing"] + about["sun_azimuth"] - azimuth)
+        elif self.sun_azimuth_deg is not None:
+            raise InputError(
+                f"The log of scene {about['token']} does not tell which way the car faces. "
+                "Leave out conditions.sun_azimuth_deg."
+            )
         sun = {"sun_azimuth": azimuth, "sun_elevation": elevation, "sun_bearing": bearing}
         return sun | clock_fields(clock) | {"local_hour": self.hour}

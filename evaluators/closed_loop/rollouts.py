@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drivegen.datamodules.dataset import Dataset
-from drivegen.datamodules.errors import InputError, reading
+from drivegen.datamodules.errors import InputError, check_format_version, reading
 from drivegen.datamodules.tables import table
 from drivegen.evaluators.closed_loop.simulation import Simulation
 from drivegen.evaluators.closed_loop.stage import Stage, logged_ticks
@@ -36,10 +36,7 @@ def save_rollouts(folder: Path, tokens: Sequence[str], states: np.ndarray, is_re
 
 def load_rollouts(folder: Path) -> dict[str, Rollout]:
     with reading(folder / FILE, "rollouts", "Evaluate again with metric=cls."), np.load(folder / FILE) as file:
-        if (version := int(file["format_version"])) > FORMAT_VERSION:
-            raise InputError(
-                f"{folder / FILE}: has format version {version}, newer than {FORMAT_VERSION}. Upgrade drivegen."
-            )
+        check_format_version(folder / FILE, int(file["format_version"]), FORMAT_VERSION)
         pairs, is_reactive = zip(file["tokens"].tolist(), file["states"], strict=True), bool(file["reactive"])
         return {token: Rollout(states[np.isfinite(states).all(axis=1)], is_reactive) for token, states in pairs}
 

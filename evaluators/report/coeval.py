@@ -104,7 +104,7 @@ def _differences(study: Coevaluation, trial: Trial) -> list[Difference]:
     sets = [dict(zip(*(load_samples(file) if has_samples else load_plans(file)[0]), strict=True)) for file in files]
     for number in most_different(study, trial):
         scene = study.real.dataset[number]
-        real, values = (each.by_token[scene.token] for each in pair)
+        real, values = (each.by_token.get(scene.token, {}) for each in pair)
         facts = [f"p = {values['bpt_p_value']:.3f}"] if has_samples else []
         facts += [f"PDMS {real['score']:.2f} → {values['score']:.2f}"] if "score" in values else []
         plans = [data_url("image/png", png_bytes(draw_scene(scene, each[scene.token]))) for each in sets]

@@ -75,7 +75,8 @@ def main() -> None:
             )
         if unknown := set(options.only or ()) - {*timings, *RESULTS}:
             parser.error(f"there is no {min(unknown)}. Give some of {', '.join([*timings, *RESULTS])}.")
-        command_seconds(*TOWN.split(), "source.seed=2", "source.scenes=512", f"out={folder / 'test'}")
+        if not options.only or {"emma", "hydra_mdp", "coeval", "planners"} & set(options.only):
+            command_seconds(*TOWN.split(), "source.seed=2", "source.scenes=512", f"out={folder / 'test'}")
         for each in options.only or [*timings, *RESULTS]:
             print(f"\n# {each}", flush=True)
             if each in timings:

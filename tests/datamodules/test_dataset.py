@@ -105,3 +105,17 @@ def test_two_runs_do_not_share_a_folder(tmp_path):
         with pytest.raises(InputError, match="another run"), output_folder(tmp_path, "done"):
             pytest.fail("entered twice")
     assert files_in(tmp_path) == {"done": b"first"}
+
+
+def test_files_that_appear_in_a_folder_are_never_replaced(tmp_path):
+    def write_beside_a_user():
+        with output_folder(tmp_path, "done", resume_key="a") as folder:
+            for each in folder, tmp_path:
+                (each / "logs").mkdir()
+                (each / "logs/a").write_text(each.name)
+
+    with pytest.raises(InputError, match="meanwhile"):
+        write_beside_a_user()
+    with pytest.raises(InputError, match="already holds"):
+        write_beside_a_user()
+    assert (tmp_path / "logs/a").read_text() == tmp_path.name

@@ -35,3 +35,31 @@ def test_a_killed_prepare_leaves_no_worker_and_resumes(tmp_path, drivegen):
     run.communicate(timeout=30)
     drivegen(*settings, "workers=1")
     assert len(Dataset(tmp_path / "data")) == 160
+
+
+def test_a_sweep_goes_on_only_with_the_same_settings(drivegen, refusal, town):
+    sweep = "evaluate", "-m", f"data={town}", "model=human,constant_velocity", "out=sweep"
+    drivegen(*sweep)
+    assert "other files" in refusal(*sweep, "metric=epdms")
+    assert drivegen(*sweep, "threads=1").count("finished already") == 2
+
+
+def test_one_commands_unfinished_folder_is_not_anothers(refusal, town):
+    Path("busy/.unfinished/key").mkdir(parents=True)
+    assert "another run" in refusal("train", f"data={town}", "model=ego_mlp", "out=busy")
+    assert "unfinished work" in refusal("evaluate", f"data={town}", "model=human", "out=busy")
+    assert Path("busy/.unfinished/key").exists()
+
+
+def test_files_that_changed_behind_a_result_are_noticed(drivegen, refusal, town):
+    drivegen("evaluate", "-m", f"data={town}", "model=human,constant_velocity", "out=plans")
+    drivegen("score", f"data={town}", "plans=plans/0/plans.npz", "out=result")
+    for name in "plans.npz", "scores.csv":
+        Path("plans/1", name).replace(Path("plans/0", name))
+    assert "has changed" in refusal("show", f"data={town}", "results=result")
+    assert "was changed" in refusal("compare", "results=plans/0")
+
+
+def test_settings_of_the_wrong_kind(refusal):
+    for setting in "view=true", "clip=null", "ray=false":
+        assert f"{setting.partition('=')[0]} is" in refusal("prepare", "source=town", setting)

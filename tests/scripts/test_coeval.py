@@ -201,3 +201,10 @@ def test_repair_trains_a_control_for_as_many_steps(drivegen, refusal, few, tmp_p
     assert "shares the drive" in refusal(
         "repair", f"data='{few}'", *(f"tests.{sky}='{few}'" for sky in ("day", "rain", "night"))
     )
+
+
+def test_a_video_without_poses_or_a_map_gets_a_report(drivegen, refusal, shared):
+    drivegen("prepare", "source=drive", f"source.root={shared}/drives/kitti-0001", "source.every_s=5", "out=data")
+    command = "coeval", "data=data", "fvd=false", "generate.steps=1"
+    assert "no_map is the same video" in drivegen(*command, "variants=[matched,no_map]", "out=a")
+    assert "named real" in refusal(*command, "variants=[matched]", "videos=clips/real", "out=b")

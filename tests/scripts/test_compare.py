@@ -38,7 +38,7 @@ def result(folder, scores=(1, 1, 0, 0), config=None, drives="xxyy", **summary):
     devkit_file(f"{folder}/scores.csv", scores)
     write_rows(f"{folder}/drives.csv", [("token", "drive"), *zip(TOKENS, drives, strict=True)])
     usual = {"format": "drivegen-results", "format_version": 1, "metric": "pdms", "metric_version": "1.1"}
-    usual |= {"seeds": [dict.fromkeys(V1, 0)], "scenes": 4, "notes": [], "config": config}
+    usual |= {"seeds": [dict.fromkeys(V1, sum(scores) / len(scores))], "scenes": 4, "notes": [], "config": config}
     Path(folder, "summary.json").write_text(json.dumps(usual | summary))
 
 

@@ -114,6 +114,7 @@ def test_turning_the_sun_turns_its_bearing():
     ("settings", "cause"),
     [
         (["conditions.weather=snow"], "clear, rain"),
+        (["conditions=[rain,night]"], "takes one name"),
         (["conditions.drop=[lidar]"], "boxes, map"),
         (["conditions=no_time", "conditions.hour=3"], "both set and drop"),
         (["checkpoint=town_probe"], "holds a Probe"),
