@@ -12,6 +12,8 @@ import torch
 from timm.optim.muon import _COEFFICIENTS, _is_suitable_for_muon, get_lr_scale, zeropower_via_newtonschulz
 from torch import Tensor
 
+from drivegen.models.precision import PRECISIONS, precision_for
+
 MOMENTUM, NEWTON_STEPS = 0.9, 5
 
 
@@ -38,7 +40,9 @@ class Muon(torch.optim.Adam):
         if "momentum" not in (state := self.state[matrices[0]]):
             state.update(momentum=torch.zeros_like(gradients), step=torch.zeros(()))
         ahead = gradients.lerp_(state["momentum"].lerp_(gradients, 1 - MOMENTUM), MOMENTUM)
-        updates = zeropower_via_newtonschulz(ahead, NEWTON_STEPS, _COEFFICIENTS["quintic"])
+        # Where bfloat16 is only emulated, it is 50 times as slow.
+        dtype = PRECISIONS[precision_for("auto", ahead.device)] or torch.float32
+        updates = zeropower_via_newtonschulz(ahead, NEWTON_STEPS, _COEFFICIENTS["quintic"], dtype=dtype)
         rate = learning_rate * get_lr_scale(updates.shape)
         torch._foreach_sub_(matrices, updates.float().reshape(-1, *matrices[0].shape).unbind(), alpha=rate)
         for matrix in matrices:

@@ -13,7 +13,8 @@ from drivegen.datamodules.clips.caching import cache_path, write_cache
 from drivegen.datamodules.clips.loading import scene_loader
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.progress import with_progress
-from drivegen.models.learning import Cache, Learner, autocast
+from drivegen.models.learning import Cache, Learner
+from drivegen.models.precision import autocast
 from drivegen.scripts.ranks import torch_device
 
 BATCH_SIZE = 8

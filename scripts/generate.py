@@ -16,7 +16,8 @@ from drivegen.models.checkpoints import read_checkpoint
 from drivegen.models.generator.filming import Filming
 from drivegen.models.generator.generator import Generator
 from drivegen.models.generator.sampling import Sampling
-from drivegen.models.learning import fingerprint, precision_for
+from drivegen.models.learning import fingerprint
+from drivegen.models.precision import precision_for
 from drivegen.scripts.application import path_of, settings_of
 from drivegen.scripts.ranks import torch_device
 

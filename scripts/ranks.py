@@ -19,6 +19,7 @@ import torch
 from omegaconf import DictConfig, OmegaConf
 
 from drivegen.datamodules.errors import InputError, check_number, reading
+from drivegen.models.precision import precision_for
 from drivegen.scripts.application import build, settings_of
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ type Work = Callable[..., None]
 def on_ranks(work: Work, config: DictConfig, *arguments: Any) -> None:
     """Call `work(config, *arguments)` once a device. Under torchrun or srun, this process is one rank already."""
     count = _device_count(config)
+    if config.trainer.precision == "auto":
+        config.trainer.precision = precision_for("auto", torch.device(config.device))
     if count == 1 or _is_launched():
         _do(work, config, *arguments)
         return

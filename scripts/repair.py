@@ -14,7 +14,7 @@ from drivegen.evaluators.repair import DAY, SKIES, Repair, repairs
 from drivegen.evaluators.report.pages import write_page
 from drivegen.models.checkpoints import read_checkpoint
 from drivegen.models.generator.generator import Generator
-from drivegen.models.learning import precision_for
+from drivegen.models.precision import precision_for
 from drivegen.scripts.application import path_of, settings_of
 from drivegen.scripts.callbacks import BEST
 from drivegen.scripts.loggers import log_report, name_run, open_logger

@@ -65,6 +65,8 @@ def check_part(part):
         is_optional = each.default is not each.empty or each.kind in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
         if (name in fetched and each.default is not None) or not (name in part or is_optional):
             return
+    if part.get("precision") == "auto":
+        fetched["precision"] = "32-true"
     # Some constructors work with the values of tensors.
     with torch.device("cpu" if re.search("^lightning|emma|video_features", part._target_) else "meta"):
         assert isinstance(build(part, **fetched), kind)

@@ -7,4 +7,4 @@ export: true
 trainer:
   max_epochs: 4
   check_val_every_n_epoch: 4
-  precision: bf16-mixed
+  precision: auto

@@ -7,4 +7,4 @@ datamodule:
   batch_size: 16
 trainer:
   max_epochs: 5
-  precision: bf16-mixed
+  precision: auto

@@ -12,5 +12,5 @@ datamodule:
   batch_size: 8
 trainer:
   max_epochs: 6
-  precision: bf16-mixed
+  precision: auto
   gradient_clip_val: 1

@@ -8,5 +8,5 @@ datamodule:
   batch_size: 32
 trainer:
   max_epochs: 6
-  precision: bf16-mixed
+  precision: auto
   gradient_clip_val: 10

@@ -7,5 +7,5 @@ datamodule:
   batch_size: 12
 trainer:
   max_epochs: 8
-  precision: bf16-mixed
+  precision: auto
   gradient_clip_val: 1

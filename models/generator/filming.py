@@ -14,7 +14,7 @@ from drivegen.datamodules.clips.loading import collated
 from drivegen.models.cpu.memory import keep_freed_memory
 from drivegen.models.generator.generator import Generator, setting_of
 from drivegen.models.generator.sampling import Sampling
-from drivegen.models.learning import autocast
+from drivegen.models.precision import autocast
 
 
 @dataclass(frozen=True)

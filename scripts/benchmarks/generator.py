@@ -20,7 +20,7 @@ from drivegen.models.generator.filming import Filming
 from drivegen.models.generator.frames import Latents
 from drivegen.models.generator.generator import Generator, setting_of
 from drivegen.models.generator.sampling import Sampling, denoise
-from drivegen.models.learning import autocast
+from drivegen.models.precision import autocast
 from drivegen.scripts.application import build
 from drivegen.scripts.benchmarks.timing import command_seconds, median_seconds, report
 

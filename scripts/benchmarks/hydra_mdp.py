@@ -14,8 +14,8 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.evaluators.labels import Labels, write_labels
 from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.teachers import StoredTeacher
-from drivegen.models.learning import autocast, precision_for
 from drivegen.models.muon import Muon
+from drivegen.models.precision import autocast, precision_for
 from drivegen.scripts.application import build
 from drivegen.scripts.benchmarks.timing import report
 from drivegen.scripts.label import teach

@@ -36,3 +36,11 @@ def test_it_resumes_exactly():
     resumed = copy.deepcopy(model)
     (again := Muon(resumed.parameters(), 0.01, True)).load_state_dict(copy.deepcopy(optimizer.state_dict()))
     assert train(model, [optimizer], [2, 3]).equal(train(resumed, [again], [2, 3]))
+
+
+def test_it_uses_bfloat16_only_where_the_cpu_has_it(monkeypatch):
+    def trained(has_it):
+        monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: has_it)
+        return train(model := network(), [Muon(model.parameters(), 0.01, True)], [0])
+
+    assert 0 < (trained(True) - trained(False)).abs().max() < 1e-3
