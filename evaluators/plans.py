@@ -80,7 +80,7 @@ def _read_arrays(path: Path, key: str, remedy: str) -> Plans:
             raise ValueError(f"it has no array named {missing[0]!r}")
         check_format_version(path, int(content.get("format_version", FORMAT_VERSION)), FORMAT_VERSION)
         tokens = content["tokens"]
-        if content.zip.getinfo(f"{key}.npy").file_size > (tokens.size + 1) * MAX_BYTES_A_SCENE:
+        if content.zip.getinfo(f"{key}.npy").file_size > (tokens.size + 1) * MAX_BYTES_A_SCENE:  # type: ignore[union-attr]
             raise InputError(f"{path}: has far too many plans a scene. Give 1 to {MAX_SEEDS}.")
         poses = content[key]
         if tokens.dtype.kind not in "US" or tokens.ndim != 1:
