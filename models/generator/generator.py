@@ -17,6 +17,7 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, check_number
 from drivegen.models.checkpoints import read_checkpoint
 from drivegen.models.generator.conditions import (
+    EGO,
     ConditionEncoder,
     Given,
     Setting,
@@ -38,6 +39,8 @@ from drivegen.models.generator.sketches import (
 from drivegen.models.generator.tokenizer import SmallTokenizer
 from drivegen.models.generator.transformer import Transformer
 from drivegen.models.learning import Cache, Learner, fingerprint, require
+
+STANDING_WITHIN_M = 0.1
 
 
 class Generator(Learner):
@@ -94,7 +97,10 @@ class Generator(Learner):
             return guided if blind is None else self.backbone(noisy, level, blind).lerp(guided, sampling.guidance)
 
         noise = scene_noise(tokens, sampling.seed, self.noise_shape).to(self.device)
-        video = self.tokenizer.decode(denoise(velocity, with_shared_part(noise, self.shared_noise), sampling.steps))
+        # Few training clips stand still, so the network would let the scenery drift. One noise for all frames holds it.
+        stands = given[:, EGO] & (setting.rig.poses[..., :2].norm(dim=-1).amax(dim=1) < STANDING_WITHIN_M)
+        noise = with_shared_part(noise, self.shared_noise).where(~stands.view(-1, 1, 1, 1, 1), noise[:, :1])
+        video = self.tokenizer.decode(denoise(velocity, noise, sampling.steps))
         if not video.isfinite().all():
             raise InputError(
                 f"The video of {tokens[0]}'s batch is not finite. Give precision=32-true, or less guidance."

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 from drivegen.datamodules.clips.loading import scene_loader
 from drivegen.datamodules.clips.reading import Samples
@@ -88,6 +89,10 @@ def test_a_car_is_where_its_box_is_put(generator, probe, town, ahead, left):
     layout.boxes[:, :, 0], layout.box_kinds[:] = torch.tensor([ahead, left, 0.8, 4.5, 1.9, 1.6, 0]), Kind.VEHICLE
     conditions.sun_elevation[:], conditions.weather[:] = 0.7, Weather.CLEAR
     (video,) = generator.generate(batch.tokens, setting_of(batch), Sampling())
-    columns = (probe(video).classes.argmax(dim=1) == Label.VEHICLE).nonzero()[:, 2] * 2 + 0.5
-    # A pinhole of 80 degrees, 1.6 m ahead of the rear axle.
-    assert columns.median().item() == pytest.approx(63.5 - 64 / np.tan(np.radians(40)) * left / (ahead - 1.6), abs=4)
+    # The largest patch through the clip, as the probe also takes specks of the horizon for cars.
+    patches = torch.from_numpy(ndimage.label(probe(video).classes.argmax(dim=1) == Label.VEHICLE)[0])
+    columns = (patches == patches[patches > 0].mode().values).nonzero()[:, 2] * 2 + 0.5
+    # The middle of its outline, through a pinhole of 80 degrees that is 1.6 m ahead of the rear axle.
+    slopes = [(left + side) / (ahead + end - 1.6) for side in (-0.95, 0.95) for end in (-2.25, 2.25)]
+    middle = 63.5 - 64 / np.tan(np.radians(40)) * (min(slopes) + max(slopes)) / 2
+    assert columns.median().item() == pytest.approx(middle, abs=4)
