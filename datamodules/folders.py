@@ -90,9 +90,11 @@ def stamps(files: Iterable[Path]) -> list[tuple[str, int, int]]:
 
 
 def _refuse_if_used(out: Path, last: str) -> None:
-    if (out / last).exists() or (any(out.glob("[!.]*")) and not (out / UNFINISHED / MOVING).exists()):
-        kind = AlreadyFinishedError if (out / last).exists() else InputError
-        raise kind(f"{out}: already holds files, which are never overwritten. Give out= a new or empty folder.")
+    message = f"{out}: already holds files, which are never overwritten. Give out= a new or empty folder."
+    if (out / last).exists():
+        raise AlreadyFinishedError(message)
+    if any(out.glob("[!.]*")) and not (out / UNFINISHED / MOVING).exists():
+        raise InputError(message)
 
 
 def _stage(work: Path, resume_key: str | None) -> Path:

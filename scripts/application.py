@@ -80,6 +80,10 @@ def settings_of(config: DictConfig) -> dict[str, Any]:
     return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
 
 
+def is_sweep() -> bool:
+    return HydraConfig.get().mode == RunMode.MULTIRUN
+
+
 def typed_keys() -> set[str]:
     """Of the settings on the command line."""
     return {word.lstrip("+").partition("=")[0] for word in HydraConfig.get().overrides.task}
@@ -115,21 +119,22 @@ def _with_path_quoted(word: str) -> str:
 
 def _run_job(config: DictConfig) -> None:
     job = HydraConfig.get()
-    command, is_sweep = str(job.job.config_name), job.mode == RunMode.MULTIRUN
+    command = str(job.job.config_name)
     try:
         if missing := sorted(OmegaConf.missing_keys(config)):
             raise InputError(
                 f"{some_of([f'{key}=' for key in missing])} must be given. See `drivegen {command} --help`."
             )
         _check_values(settings_of(config), {"out", "plans", "root"} | (set() if command in ON_THE_TOWN else {"data"}))
-        if is_sweep:
+        if is_sweep():
             config.out = str(path_of(config.out) / str(job.job.num))
         import_module(f"drivegen.scripts.{command}").run(config)
     except Exception as error:
-        if is_sweep and isinstance(error, AlreadyFinishedError):
-            return print(f"{config.out} is finished already")
+        if is_sweep() and isinstance(error, AlreadyFinishedError):
+            print(f"{config.out} is finished already")
+            return
         # In a sweep, Hydra runs the other jobs and then says which one failed.
-        if is_sweep or (message := one_line(error, command, config.out)) is None:
+        if is_sweep() or (message := one_line(error, command, config.out)) is None:
             raise
         sys.exit(message)
 

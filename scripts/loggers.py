@@ -11,13 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from drivegen.evaluators.evaluation import Evaluation
 from drivegen.evaluators.pdms.scorer import PDMScorer
-from drivegen.scripts.application import build, path_of
+from drivegen.scripts.application import build, is_sweep, path_of
 from drivegen.scripts.ranks import is_first_rank
 
 if TYPE_CHECKING:
@@ -26,10 +24,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 WORST_SCENES, VIDEOS = 8, 4
-
-
-def is_sweep() -> bool:
-    return HydraConfig.get().mode == RunMode.MULTIRUN
 
 
 def name_run(config: DictConfig) -> None:

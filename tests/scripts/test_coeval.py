@@ -157,7 +157,9 @@ def test_another_generators_clips_get_a_row(drivegen, refusal, few, tmp_path):
 def test_a_sweep_adds_a_generated_and_a_true_variant_for_each_sky(drivegen, few, tmp_path):
     sweep = "sweep.sun_elevation_deg=[-6]", "sweep.weather=[rain]", "generate.steps=1", "samples=0"
     drivegen("coeval", f"data={few}", *BLIND, "variants=[real]", *sweep, "out=a")
-    swept = [row for row in rows_of(tmp_path / "a/scenes.csv") if row["variant"] not in ("real", "matched")]
+    rows = rows_of(tmp_path / "a/scenes.csv")
+    assert {"real", "matched"} < {row["variant"] for row in rows}
+    swept = [row for row in rows if row["variant"] not in ("real", "matched")]
     assert {
         (row["variant"], row["weather"], round(float(row["sun_elevation_deg"])), row["p_value"]) for row in swept
     } == {

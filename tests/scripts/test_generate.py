@@ -153,7 +153,8 @@ def test_a_tokenizer_and_a_generator_train_with_cached_latents_and_log_videos(dr
         "out=cached",
     )
     drivegen("train", *generator, *run, "out=plain")
-    drivegen("train", *generator, *run, "model.cache_latents=true", "trainer.precision=auto", "out=half")
+    drivegen("train", *generator, *run, "model.cache_latents=true", "trainer.precision=bf16-mixed", "out=half")
+    drivegen("train", *generator, *run, "model.cache_latents=true", "trainer.precision=auto", "out=auto")
     drivegen("train", *generator, *run, "model.cache_latents=true", "datamodule.preload=true", "out=preloaded")
     cached, plain, preloaded = (
         json.loads((tmp_path / name / "training.json").read_text())["validation"][0]["loss"]
