@@ -31,9 +31,10 @@ class Dataset:
         self.manifest = Manifest.load(self.folder)
         if self.remote:
             self.remote.mirror(["places.npy", "tokens.npy"])
-        self.places, self._tokens = load_table(self.folder / "places.npy"), load_table(self.folder / "tokens.npy")
-        if index_seal(self.places, self._tokens) != self.manifest.seals["index"]:
-            raise InputError(f"{self.folder}: places.npy or tokens.npy is damaged (wrong checksum). {REMEDY}")
+        with self.distrusting("places.npy", "tokens.npy"):
+            self.places, self._tokens = load_table(self.folder / "places.npy"), load_table(self.folder / "tokens.npy")
+            if index_seal(self.places, self._tokens) != self.manifest.seals["index"]:
+                raise InputError(f"{self.folder}: places.npy or tokens.npy is damaged (wrong checksum). {REMEDY}")
         self.maps, self.logs = self.stack("maps", RoadMap), self.stack("logs", Log)
         self._road_maps: dict[int, RoadMap] = {}
 
@@ -51,10 +52,19 @@ class Dataset:
 
     def stack[T](self, name: str, kind: type[T]) -> Stack[T]:
         tables = [f"{name}/{table}.npy" for table in ("starts", *kind._fields)]  # type: ignore[attr-defined]
+        is_new = self.remote is not None and not all((self.folder / table).exists() for table in tables)
         if self.remote:
             self.remote.mirror(tables)
         with self.distrusting(*tables):
-            return Stack(self.folder / name, kind, self.manifest.seals[name])
+            stack = Stack(self.folder / name, kind, self.manifest.seals[name])
+            if is_new:
+                # Just downloaded whole, so this adds little; later, a damaged table would stay in the mirror.
+                stack.check(np.arange(len(stack.starts) - 1))
+            return stack
+
+    def check_shares_no_drive_with(self, other: "Dataset") -> None:
+        if shared := sorted(set(self.manifest.drives) & set(other.manifest.drives)):
+            raise InputError(f"{self.folder}: shares the drive {shared[0]} with {other.folder}. Give other drives.")
 
     @contextmanager
     def distrusting(self, *names: str) -> Iterator[None]:

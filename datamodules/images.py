@@ -11,6 +11,8 @@ from PIL import ExifTags, Image
 from drivegen.datamodules.errors import reading
 
 REMEDY = "Fetch or save it again."
+# Of the coordinates that OpenCV draws by, for lines between pixels.
+FRACTION_BITS = 4
 
 # Workers share the cores among themselves already.
 cv2.setNumThreads(0)
@@ -22,6 +24,8 @@ def read_image(path: Path, least: tuple[int, int] | None = None) -> tuple[np.nda
         content = path.read_bytes()
         # OpenCV turns a phone's picture upright.
         if not content or not simplejpeg.is_jpeg(content) or _is_turned(content):
+            # Pillow refuses a picture of too many pixels by its header, and OpenCV would fill the memory with it.
+            image_size(path)
             return decode_image(content, cv2.IMREAD_COLOR_RGB), 1.0, 1.0
         height, width, *_ = simplejpeg.decode_jpeg_header(content)
         least_width, least_height = np.minimum(least or (width, height), (width, height)).tolist()

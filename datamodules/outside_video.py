@@ -60,6 +60,7 @@ class OtherScenes:
 
     def __init__(self, dataset: Dataset) -> None:
         self._samples = Samples(dataset, ("clip",))
+        self._samples.check(np.arange(len(dataset)))
 
     def __call__(self, scenes: Iterator[Batch]) -> Iterator[np.ndarray]:
         dataset = self._samples.dataset

@@ -86,7 +86,7 @@ class _Job:
     def check(self, name: str) -> None:
         assert self.samples is not None
         if (recording := self.source.read_log(name)) and recording.footage:
-            recording.footage.check({self.samples.clip.camera}, lidar=self.samples.lidar is not None)
+            recording.footage.check({self.samples.clip.camera}, lidar=bool(self.samples.lidar))
             if self.samples.view:
                 recording.footage.check(set(STITCHES[self.samples.view.field_of_view_deg]), lidar=False)
 

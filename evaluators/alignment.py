@@ -8,18 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from scipy.stats import rankdata
+from scipy.stats import pearsonr, rankdata
 
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, check_number
 from drivegen.datamodules.scene.log import FRAME_S
 from drivegen.evaluators.closed_loop.cls import ClosedLoopScore
-from drivegen.evaluators.closed_loop.driving import TICKS_PER_S, ClosedLoop, OpenLoop, Pilot, at_2_hz, batch_size_for
+from drivegen.evaluators.closed_loop.driving import TICKS_PER_S, ClosedLoop, OpenLoop, at_2_hz
+from drivegen.evaluators.closed_loop.pilot import Pilot, batch_size_for
 from drivegen.evaluators.closed_loop.simulation import Simulation
 from drivegen.evaluators.closed_loop.stage import Stage
 from drivegen.evaluators.pdms.closed.planner import OFFICIAL
 from drivegen.evaluators.pdms.horizons import score_over
-from drivegen.evaluators.statistics import CONFIDENCE, Estimate
+from drivegen.evaluators.statistics import Estimate, percentile_interval
 
 POOLED, METRICS, PDMS_HORIZON_S = "all", ("pdms", "ols"), 4
 RESAMPLES, LEAST_PLANNERS = 1000, 3
@@ -152,6 +153,5 @@ def _pearson(x: np.ndarray, y: np.ndarray) -> Estimate:
     varies = (np.ptp(x, axis=1) > 0) & (np.ptp(y, axis=1) > 0)
     if not (varies[0] and varies[1:].any()):
         return Estimate()
-    x, y = (each[varies] - each[varies].mean(1, keepdims=True) for each in (x, y))
-    values = (x * y).sum(1) / np.sqrt((x * x).sum(1) * (y * y).sum(1))
-    return Estimate(float(values[0]), *np.quantile(values[1:], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist())
+    values = pearsonr(x[varies], y[varies], axis=1).statistic
+    return Estimate(float(values[0]), *percentile_interval(values[1:]).tolist())

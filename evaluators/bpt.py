@@ -17,12 +17,13 @@ from torch import Tensor
 from drivegen.datamodules.errors import InputError, check_number
 from drivegen.evaluators.statistics import interval_over_drives, wilson_interval
 
-type PlanSets = Float[Tensor | np.ndarray, "scenes samples steps 2"]
+type PathSets = Float[Tensor | np.ndarray, "scenes samples steps 2"]
 type Statistic = Callable[[Float[Tensor, "S N N"]], Float[Tensor, "S P"]]
 
 SIGNIFICANCE = 0.05
 MIN_SAMPLES, MAX_SAMPLES = 4, 256
-MAX_PERMUTATIONS = 100_000
+# Fewer could never reject.
+MIN_PERMUTATIONS, MAX_PERMUTATIONS = round(1 / SIGNIFICANCE), 100_000
 MAX_SEED = 2**64
 # Statistics this close, relative to the scene's largest distance, are equal but for rounding.
 TIE_TOLERANCE = 1e-12
@@ -41,8 +42,8 @@ class BPTResult(NamedTuple):
 
 @torch.no_grad()
 def behavior_permutation_test(
-    real: PlanSets,
-    generated: PlanSets,
+    real: PathSets,
+    generated: PathSets,
     permutations: int = 1000,
     seed: int = 0,
     statistic: str = "chamfer",
@@ -59,7 +60,7 @@ def behavior_permutation_test(
         raise InputError(f"statistic is {statistic!r}. Give one of {', '.join(_STATISTICS)}.")
     if drives is not None and len(drives) != len(plans):
         raise InputError(f"There are {len(drives)} drives for {len(plans)} scenes. Give each scene's drive.")
-    check_number("permutations", permutations, 1, MAX_PERMUTATIONS, whole=True)
+    check_number("permutations", permutations, MIN_PERMUTATIONS, MAX_PERMUTATIONS, whole=True)
     check_number("seed", seed, 0, MAX_SEED, whole=True)
     splits = _splits(real_count, plans.shape[1], permutations, seed).to(plans.device)
     with torch.autocast(plans.device.type, enabled=False):
@@ -77,7 +78,7 @@ def _interval(kept: np.ndarray, drives: Sequence[str] | np.ndarray | None) -> tu
     return None if bounds is None else tuple(bounds[:, 0].tolist())
 
 
-def _pooled(real: PlanSets, generated: PlanSets) -> tuple[Float[Tensor, "S N coordinates"], int]:
+def _pooled(real: PathSets, generated: PathSets) -> tuple[Float[Tensor, "S N coordinates"], int]:
     first, second = (
         plans if isinstance(plans, Tensor) else torch.tensor(np.array(plans)) for plans in (real, generated)
     )
@@ -113,11 +114,6 @@ def _splits(real_count: int, count: int, permutations: int, seed: int) -> Bool[T
         raise InputError(
             f"Sets of {real_count} and {count - real_count} plans can never give p < {SIGNIFICANCE}. "
             f"Sample at least {MIN_SAMPLES} a set."
-        )
-    if permutations < 1 / SIGNIFICANCE:
-        raise InputError(
-            f"permutations is {permutations}. "
-            f"Give {1 / SIGNIFICANCE:.0f} (fewer can never reject) to {MAX_PERMUTATIONS}."
         )
     if distinct <= permutations + 1:
         members = itertools.islice(itertools.combinations(range(count), real_count), distinct)

@@ -15,7 +15,7 @@ from drivegen.datamodules.folders import whole_file
 from drivegen.datamodules.sources.footage import Weather
 from drivegen.evaluators.fvd import Features, frechet_distance, frechet_interval
 from drivegen.evaluators.results import read_values
-from drivegen.evaluators.statistics import Estimate, estimate_over_drives
+from drivegen.evaluators.statistics import Estimate, estimate_columns, estimate_over_drives
 
 CEILING, FLOOR, MATCHED, TRUE = "real", "wrong_scene", "matched", "true_"
 # The table's columns, and what `evaluate` calls them.
@@ -125,7 +125,7 @@ class Coevaluation:
     @property
     def rows(self) -> tuple[list[str], list[list[object]]]:
         """The header and the rows of coeval.csv."""
-        names = [name + part for name in next(iter(self.table.values())) for part in ("", "_low", "_high")]
+        names = estimate_columns(next(iter(self.table.values())))
         about = [self.feature_name, len(self.real.dataset)]
         rows: list[list[object]] = [
             [variant, *(number for each in row.values() for number in each), *about]

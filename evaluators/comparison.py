@@ -16,7 +16,7 @@ from drivegen.evaluators.versions import Version
 UNCHANGED = 1e-6  # devices and tools differ by less than this
 
 
-class Estimate(NamedTuple):
+class ColumnEstimates(NamedTuple):
     mean: np.ndarray  # [columns]
     interval: np.ndarray  # [2, columns]; NaN for one drive
 
@@ -35,8 +35,8 @@ class Change(NamedTuple):
 class Row:
     group: Group
     seeds: np.ndarray  # [seeds, columns]: each seed's means
-    level: Estimate
-    difference: Estimate | None  # None for the baseline
+    level: ColumnEstimates
+    difference: ColumnEstimates | None  # None for the baseline
     changes: list[Change]  # the largest first
 
     @property
@@ -114,11 +114,11 @@ def _known_mean(values: np.ndarray, known: np.ndarray) -> np.ndarray:
         return np.where(known, values, 0).sum(axis=1) / known.sum(axis=0)
 
 
-def _estimates(values: np.ndarray, known: np.ndarray, drives: np.ndarray) -> list[Estimate]:
+def _estimates(values: np.ndarray, known: np.ndarray, drives: np.ndarray) -> list[ColumnEstimates]:
     """One for each of `values` [series, scenes, columns]. Columns known on the same scenes share their resamples."""
     side_by_side = np.hstack(list(np.where(known, values, np.nan)))
     intervals = intervals_where_known(side_by_side, drives).reshape(2, len(values), -1).swapaxes(0, 1)
-    return [Estimate(*pair) for pair in zip(_known_mean(values, known), intervals, strict=True)]
+    return [ColumnEstimates(*pair) for pair in zip(_known_mean(values, known), intervals, strict=True)]
 
 
 def _changes(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from drivegen.datamodules.csv_files import write_csv
-from drivegen.evaluators.comparison import Comparison, Estimate, Row
+from drivegen.evaluators.comparison import ColumnEstimates, Comparison, Row
 from drivegen.evaluators.comparison_tables import latex, markdown
 from drivegen.evaluators.summary import by_column
 
@@ -46,7 +46,7 @@ def save_comparison(folder: Path, comparison: Comparison, config: dict[str, Any]
 
 
 def _group(row: Row, columns: Sequence[str]) -> dict[str, Any]:
-    def estimate(of: Estimate) -> dict[str, Any]:
+    def estimate(of: ColumnEstimates) -> dict[str, Any]:
         return {"mean": by_column(columns, of.mean), "interval": by_column(columns, of.interval)}
 
     return {

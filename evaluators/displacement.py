@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from numpy.typing import ArrayLike
@@ -27,8 +28,8 @@ def final_displacement_error(
 
 
 def _distances(plans: Paths, logged: Paths, horizon_s: float | None, rate_hz: float) -> Tensor:
-    planned = torch.as_tensor(plans)
-    driven = torch.as_tensor(logged, device=planned.device)
+    planned, driven = (each if isinstance(each, Tensor) else torch.tensor(np.array(each)) for each in (plans, logged))
+    driven = driven.to(planned.device)
     if not (
         planned.ndim in (3, 4)
         and driven.ndim == 3

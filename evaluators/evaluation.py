@@ -7,7 +7,7 @@ import numpy as np
 
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
-from drivegen.evaluators.pdms.scorer import are_valid
+from drivegen.evaluators.plan_shapes import are_valid
 from drivegen.evaluators.plans import Plans
 from drivegen.evaluators.results import Results, known_mean
 from drivegen.evaluators.versions import TWO_FRAME, V1, V2, Version
@@ -53,7 +53,7 @@ class Evaluation(NamedTuple):
         """Of each measure that any scene has."""
         return {name: mean for name, values in self.values.items() if (mean := known_mean(values)) is not None}
 
-    def results(self) -> Results | None:
+    def results(self, notes: Sequence[str] = ()) -> Results | None:
         """On the scenes that have a PDM score, if any has."""
         if "score" not in self.means:
             return None
@@ -64,6 +64,7 @@ class Evaluation(NamedTuple):
             [self.tokens[row] for row in rows],
             np.stack([self.values[name][rows].T for name in columns], axis=-1),
             are_valid(self.plans[rows]).T,
+            notes,
             measures={name: values[rows].T for name, values in self.values.items() if name not in columns},
             metric=self.metric,
         )

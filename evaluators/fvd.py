@@ -1,6 +1,5 @@
 """The Fréchet video distance, between the features of two sets of clips."""
 
-from statistics import NormalDist
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +11,7 @@ from drivegen.datamodules.clips.loading import scene_loader
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.progress import with_progress
-from drivegen.evaluators.statistics import CONFIDENCE
+from drivegen.evaluators.statistics import DEVIATIONS
 
 type Features = Float[np.ndarray, "clips width"]
 
@@ -36,7 +35,12 @@ def video_features(network: FeatureNetwork, dataset: Dataset, device: torch.devi
 
 def frechet_distance(first: Features, second: Features) -> float:
     """Between the normal distributions that have the sets' means and unbiased covariances. It is a squared distance."""
-    sets = [np.asarray(each, np.float64) for each in (first, second)]
+    sets = [
+        np.asarray(each.detach().cpu().double() if isinstance(each, Tensor) else each, np.float64)
+        for each in (first, second)
+    ]
+    if not all(np.isfinite(each).all() for each in sets):
+        raise InputError("The features hold NaN or infinity. Run their network in float32.")
     if any(each.ndim != 2 or len(each) < 2 or each.shape[1] != sets[0].shape[1] for each in sets):
         raise InputError(
             f"The features are {[each.shape for each in sets]}. Give two [clips, width], of 2 clips or more."
@@ -56,5 +60,5 @@ def frechet_interval(real: Features, generated: Features, drives: np.ndarray) ->
     draws = np.random.default_rng(0).integers(len(scenes), size=(RESAMPLES, len(scenes)))
     resamples = (np.concatenate([scenes[drive] for drive in drawn]) for drawn in draws)
     deviation = np.std([frechet_distance(real[rows], generated[rows]) for rows in resamples], ddof=1)
-    distance, half = frechet_distance(real, generated), NormalDist().inv_cdf((1 + CONFIDENCE) / 2) * float(deviation)
+    distance, half = frechet_distance(real, generated), DEVIATIONS * float(deviation)
     return max(distance - half, 0.0), distance + half

@@ -15,7 +15,7 @@ from drivegen.datamodules.scene.planner import Observation, Planner, SamplingPla
 from drivegen.evaluators.bpt import MAX_SAMPLES
 from drivegen.evaluators.evaluation import Evaluation
 from drivegen.evaluators.metrics import PDMS, Metric, Planned, PlanSets
-from drivegen.evaluators.pdms.scorer import scored_poses
+from drivegen.evaluators.plan_shapes import scored_poses
 
 SENSORS = "view", "lidar", "clip"
 

@@ -17,9 +17,11 @@ from drivegen.datamodules.clips.batch import Batch
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, some_of
 from drivegen.datamodules.scene.log import FRAME_S
+from drivegen.datamodules.scene.planner import at_2_hz
 from drivegen.evaluators.bpt import SIGNIFICANCE, behavior_permutation_test
 from drivegen.evaluators.displacement import average_displacement_error, final_displacement_error
 from drivegen.evaluators.pdms.scorer import PDMScorer, device_for
+from drivegen.evaluators.plan_shapes import are_valid
 from drivegen.evaluators.plans import load_samples
 from drivegen.evaluators.versions import V1, V2, version_named
 
@@ -70,15 +72,21 @@ class Displacement:
     """ADE and FDE in metres over the plans' own horizon, where the log goes on that long; and the best sample's ADE."""
 
     def __call__(self, planned: Planned, batch: Batch, dataset: Dataset) -> dict[str, Tensor]:
-        plans, logged = _at_2_hz(planned.plans), batch.future.poses
+        plans, logged = _standing_if_invalid(planned.plans), batch.future.poses
         errors = {"ade": average_displacement_error(plans, logged), "fde": final_displacement_error(plans, logged)}
         if planned.samples is not None:
-            least = average_displacement_error(_at_2_hz(planned.samples), logged).amin(dim=1, keepdim=True)
+            least = average_displacement_error(_standing_if_invalid(planned.samples), logged).amin(dim=1, keepdim=True)
             errors["min_ade"] = least.expand(plans.shape[:2])
         is_logged = batch.future.valid[:, : plans.shape[2]].all(dim=1, keepdim=True)
         return {
             f"{name}_{plans.shape[2] * FRAME_S:g}s": error.where(is_logged, torch.nan) for name, error in errors.items()
         }
+
+
+def _standing_if_invalid(plans: PlanSets) -> PlanSets:
+    """At 2 Hz. Left out, a planner's failures would improve its mean."""
+    thinned = at_2_hz(plans)
+    return thinned.where((are_valid(plans) & thinned.isfinite().flatten(2).all(dim=2))[..., None, None], 0)
 
 
 @dataclass
@@ -98,12 +106,13 @@ class BPT:
         if missing := [token for token in batch.tokens if token not in self._by_token]:
             raise InputError(f"{self.reference}: has no plans for {some_of(missing)}. Give plans of the same scenes.")
         real = torch.tensor(np.array([self._by_token[token] for token in batch.tokens]), device=planned.samples.device)
-        real, sampled = _at_2_hz(real)[..., :2], _at_2_hz(planned.samples)[..., :2]
+        real, sampled = at_2_hz(real)[..., :2], at_2_hz(planned.samples)[..., :2]
+        is_finite = torch.cat([real, sampled], dim=1).isfinite().flatten(1).all(dim=1).tolist()
+        if broken := [token for token, is_whole in zip(batch.tokens, is_finite, strict=True) if not is_whole]:
+            raise InputError(
+                f"The samples of {some_of(broken)} hold NaN or infinity. Give a planner whose samples are finite."
+            )
         result = behavior_permutation_test(real, sampled, self.permutations, statistic=self.statistic)
         kept = (result.p_values >= SIGNIFICANCE).double()
         values = {"bpt_p_value": result.p_values, "bpt_fail_to_reject": kept, "bpt_distance": result.statistics}
         return {name: each[:, None].expand(planned.plans.shape[:2]) for name, each in values.items()}
-
-
-def _at_2_hz(plans: PlanSets) -> PlanSets:
-    return plans[:, :, 4::5] if plans.shape[2] in (40, 50) else plans

@@ -8,15 +8,15 @@ import numpy as np
 
 from drivegen.datamodules.errors import InputError, check_format_version, reading, some_of
 from drivegen.datamodules.pickles import load_pickle
-from drivegen.datamodules.scene.log import FRAME_S
+from drivegen.datamodules.scene.log import FRAME_S, MAX_TOKEN_LENGTH
 from drivegen.datamodules.scene.vehicle import TICK_S
-from drivegen.evaluators.pdms.scorer import scored_poses
 from drivegen.evaluators.pdms.situation import HORIZON_TICKS
+from drivegen.evaluators.plan_shapes import scored_poses
 
 FORMAT_VERSION = 1
 MAX_SEEDS = 100
-# Known before a compressed file is unpacked: 256 samples of 50 poses, as float64.
-MAX_BYTES_A_SCENE = 256 * 50 * 3 * 8
+# Known before a compressed file is unpacked: 256 samples of 50 poses, as float64; and a million tokens, as UTF-32.
+MAX_BYTES_A_SCENE, MAX_TOKEN_BYTES = 256 * 50 * 3 * 8, 2**20 * MAX_TOKEN_LENGTH * 4
 TRAJECTORY = "navsim.common.dataclasses.Trajectory"
 SAMPLING = "nuplan.planning.simulation.trajectory.trajectory_sampling.TrajectorySampling"
 
@@ -79,6 +79,8 @@ def _read_arrays(path: Path, key: str, remedy: str) -> Plans:
         if missing := [name for name in ("tokens", key) if name not in content]:
             raise ValueError(f"it has no array named {missing[0]!r}")
         check_format_version(path, int(content.get("format_version", FORMAT_VERSION)), FORMAT_VERSION)
+        if content.zip.getinfo("tokens.npy").file_size > MAX_TOKEN_BYTES:  # type: ignore[union-attr]
+            raise InputError(f"{path}: has too many tokens, or too long ones. Give at most a million.")
         tokens = content["tokens"]
         if content.zip.getinfo(f"{key}.npy").file_size > (tokens.size + 1) * MAX_BYTES_A_SCENE:  # type: ignore[union-attr]
             raise InputError(f"{path}: has far too many plans a scene. Give 1 to {MAX_SEEDS}.")

@@ -16,10 +16,7 @@ from rich.table import Column, Table
 
 from drivegen.datamodules.csv_files import write_csv
 from drivegen.datamodules.dataset import Dataset
-from drivegen.datamodules.errors import InputError, reading, some_of
-from drivegen.evaluators.pdms.scenes import UNSCORABLE
-from drivegen.evaluators.pdms.scorer import PDMScorer
-from drivegen.evaluators.plans import Plans
+from drivegen.datamodules.errors import reading
 from drivegen.evaluators.statistics import intervals_where_known
 from drivegen.evaluators.summary import FORMAT, FORMAT_VERSION, SUMMARY, by_column
 from drivegen.evaluators.versions import TWO_FRAME, V1, Version
@@ -42,8 +39,7 @@ class Results:
         notes = [*self.dataset.manifest.notes, *self.notes]
         if is_subset := len(self.tokens) < len(self.dataset):
             notes.append(f"a subset: {len(self.tokens)} of the dataset's {len(self.dataset)} scenes")
-        if invalid := int((~self.valid).sum()):
-            notes.append(f"{invalid} invalid plans (NaN, or a value beyond 1e6) score 0 and stay in the mean")
+        notes += invalid_notes(self.valid)
         if lacking := int(np.isnan(over_seeds).any(axis=1).sum()):
             notes.append(f"{lacking} scenes have no plan for the frame before, so their score leaves out {TWO_FRAME}")
         return {
@@ -58,7 +54,7 @@ class Results:
             "scenes": len(self.tokens),
             "dataset_scenes": len(self.dataset),
             "subset": is_subset,
-            "invalid": invalid,
+            "invalid": int((~self.valid).sum()),
             "drives": len(set(drives.tolist())),
             "notes": notes,
         }
@@ -85,7 +81,7 @@ class Results:
         table = Table("", *(Column(header, justify="right") for header in headers), box=None)
         for name in self.metric.columns:
             bounds = (summary["interval"] or {}).get(name)
-            interval = "{:.4f} to {:.4f}".format(*bounds) if bounds else "needs 2 drives"
+            interval = "{:.4f} to {:.4f}".format(*bounds) if bounds else "needs 2 drives" * (summary[name] is not None)
             cells = ["none" if means[name] is None else f"{means[name]:.6f}" for means in (*seeds, summary)]
             table.add_row(name, *cells, interval, style="bold" if name == "score" else None)
         # Wide enough that no number is ever cut short.
@@ -101,6 +97,11 @@ class Results:
         write_csv(path, ("token", "valid", *self.metric.columns), rows)
 
 
+def invalid_notes(valid: np.ndarray) -> list[str]:
+    note = "invalid plans (NaN, or a value beyond 1e6) score 0 and stay in the mean; for ADE they stand still"
+    return [] if valid.all() else [f"{(~valid).sum()} {note}"]
+
+
 def save_measures(folder: Path, tokens: Sequence[str], measures: Mapping[str, np.ndarray]) -> None:
     """Each is [seeds, scenes]."""
     if measures:
@@ -112,7 +113,7 @@ def read_values(folder: Path) -> dict[str, dict[str, float]]:
     """By token, the scores and the measures of a result. Those that a scene lacks are left out."""
     values: dict[str, dict[str, float]] = {}
     for path in filter(Path.exists, (folder / "scores.csv", folder / "measures.csv")):
-        with reading(path, "a result", "Evaluate again."), path.open(newline="") as file:
+        with reading(path, "a result", "Evaluate again."), path.open(newline="", encoding="utf-8") as file:
             for row in csv.DictReader(file):
                 cells = {name: float(cell) for name, cell in row.items() if cell and name not in ("token", "valid")}
                 values.setdefault(row["token"], {}).update(cells)
@@ -132,50 +133,3 @@ def known_mean(values: np.ndarray) -> float | None:
 
 def describe(means: Mapping[str, float | None]) -> str:
     return ", ".join(f"{name} {mean:.4f}" for name, mean in means.items() if mean is not None)
-
-
-def scorable_tokens(scorer: PDMScorer, subset: bool, wanted: Sequence[str] = ()) -> list[str]:
-    """The `wanted` scenes, or all. Those that cannot be scored are left out only if the user asks for a `subset`."""
-    wanted = wanted or scorer.dataset.tokens
-    tokens, can_score = np.array(wanted), scorer.can_score(wanted)
-    if not can_score.any() or not (can_score.all() or subset):
-        raise InputError(
-            f"{scorer.dataset.folder}: {(~can_score).sum()} of {len(tokens)} scenes cannot be scored "
-            f"({some_of(tokens[~can_score].tolist())}). {UNSCORABLE}"
-            + (" Pass subset=true to score the rest." if can_score.any() else "")
-        )
-    return tokens[can_score].tolist()
-
-
-def score_runs(
-    scorer: PDMScorer, runs: Sequence[Plans], subset: bool, origin: Path, notes: Sequence[str] = ()
-) -> Results:
-    """Score each run of the file `origin` on the dataset's scenes, or with `subset` on those that every run covers."""
-    dataset = scorer.dataset
-    rows = [{token: row for row, token in enumerate(run.tokens)} for run in runs]
-    planned = set(rows[0]).intersection(*rows[1:])
-    # A few plans for a large dataset should not have to read all of it.
-    wanted = [token for token in dataset.tokens if token in planned] if subset else dataset.tokens
-    tokens = scorable_tokens(scorer, subset, wanted) if wanted else []
-    if planned.isdisjoint(tokens):
-        raise InputError(
-            f"{origin}: has no plan for any scene of {dataset.folder}. Check that it is the right dataset."
-        )
-    if not subset and (missing := [token for token in tokens if token not in planned]):
-        raise InputError(
-            f"{origin}: plans are missing for {len(missing)} of {len(tokens)} scenes ({some_of(missing)}). "
-            "Add them, or pass subset=true to score only the rest."
-        )
-    results = [
-        scorer.score_run(run.poses[[row[token] for token in tokens]], tokens)
-        for run, row in zip(runs, rows, strict=True)
-    ]
-    unused = len(set().union(*rows).difference(dataset.tokens))
-    return Results(
-        dataset,
-        tokens,
-        np.array([np.stack(result[: len(scorer.metric.columns)], axis=-1) for result in results]),
-        np.array([result.valid for result in results]),
-        [*notes, f"plans for {unused} tokens that the dataset lacks were not scored"] if unused else notes,
-        metric=scorer.metric,
-    )

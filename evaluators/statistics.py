@@ -1,6 +1,7 @@
 """95% intervals."""
 
 import math
+from collections.abc import Iterable
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 CONFIDENCE = 0.95
+# The standard deviations to either side of a normal mean that hold as much.
+DEVIATIONS = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 RESAMPLES = 2000
 RESAMPLES_AT_ONCE = 100
 
@@ -22,6 +25,11 @@ class Estimate(NamedTuple):
     def __format__(self, spec: str) -> str:
         interval = "" if math.isnan(self.low) else f" ({self.low:{spec}} to {self.high:{spec}})"
         return "none" if math.isnan(self.mean) else f"{self.mean:{spec}}{interval}"
+
+
+def estimate_columns(names: Iterable[str]) -> list[str]:
+    """A table's header for these Estimates, laid end to end."""
+    return [name + part for name in names for part in ("", "_low", "_high")]
 
 
 def estimate_over_drives(values: np.ndarray, drives: np.ndarray) -> Estimate:
@@ -46,7 +54,11 @@ def interval_over_drives(values: np.ndarray, drives: ArrayLike) -> np.ndarray | 
         drawn = random.integers(len(names), size=(RESAMPLES_AT_ONCE, len(names)))
         weights = np.array([np.bincount(row, minlength=len(names)) for row in drawn], float)
         means.append(weights @ sums / (weights @ scenes)[:, None])
-    return np.quantile(np.concatenate(means), [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
+    return percentile_interval(np.concatenate(means))
+
+
+def percentile_interval(resampled: np.ndarray) -> np.ndarray:
+    return np.quantile(resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
 
 
 def intervals_where_known(values: np.ndarray, drives: np.ndarray) -> np.ndarray:
@@ -60,8 +72,8 @@ def intervals_where_known(values: np.ndarray, drives: np.ndarray) -> np.ndarray:
 
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
-    """The interval of a rate over independent trials."""
-    z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+    """The interval of a rate over independent trials. SciPy's would cost a second to import."""
+    z = DEVIATIONS
     middle = (successes + z * z / 2) / (trials + z * z)
     half = z * math.sqrt(successes * (trials - successes) / trials + z * z / 4) / (trials + z * z)
     return max(middle - half, 0.0), min(middle + half, 1.0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.folders import whole_file
-from drivegen.evaluators.pdms.scorer import scored_poses
+from drivegen.evaluators.plan_shapes import scored_poses
 from drivegen.evaluators.plans import SAMPLING, TRAJECTORY, Plans
 
 # Our name for each fact about a team, and the devkit's.

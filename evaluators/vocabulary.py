@@ -7,7 +7,7 @@ import numpy as np
 
 from drivegen.datamodules.errors import InputError, check_number, reading
 from drivegen.datamodules.scene.log import Scene
-from drivegen.evaluators.pdms.scorer import are_valid, check_vocabulary_shape
+from drivegen.evaluators.plan_shapes import are_valid, check_vocabulary_shape
 
 MAX_PLANS = 65_536
 MAX_ROUNDS = 30

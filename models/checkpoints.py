@@ -61,15 +61,20 @@ class Checkpoint(NamedTuple):
         return self._replace(weights=weights)
 
     def load_into[Model: nn.Module](self, model: Model) -> Model:
+        """Of the model's `optional_parts`, one that only it or only the checkpoint has is passed over."""
+        states = model.state_dict(), self.weights
+        parts = [{name.partition(".")[0] for name in state} for state in states]
+        passed = (parts[0] ^ parts[1]).intersection(getattr(model, "optional_parts", ()))
         ours, theirs = (
-            {name: each.shape for name, each in state.items()} for state in (model.state_dict(), self.weights)
+            {name: each.shape for name, each in state.items() if name.partition(".")[0] not in passed}
+            for state in states
         )
         if odd := sorted(name for name in ours | theirs if ours.get(name) != theirs.get(name)):
             raise InputError(
                 f"{self.path}: {len(odd)} tensors are missing, extra or of another shape for a {type(model).__name__} "
                 f"({some_of(odd)}). Give a checkpoint of this model."
             )
-        model.load_state_dict(self.weights)
+        model.load_state_dict(self.weights, strict=not passed)
         return model.eval()
 
 

@@ -12,13 +12,13 @@ from torch import Tensor, nn
 
 from drivegen.datamodules.clips.batch import Batch
 from drivegen.datamodules.dataset import Dataset
-from drivegen.datamodules.errors import InputError
+from drivegen.datamodules.errors import InputError, check_number
 
 WARM_UP_SHARE = 0.05
 
 
 class Cache(NamedTuple):
-    """What a model's frozen part makes of a scene. Training finds it in `Batch.cached`, rounded to 16 bits."""
+    """What a model's frozen part makes of a scene. Training finds it in `Batch.cached`, floats rounded to 16 bits."""
 
     key: str  # changes with whatever changes the values
     compute: Callable[[Batch], Tensor]
@@ -35,6 +35,7 @@ class Learner(LightningModule):
     def __init__(self, learning_rate: float = 1e-4, schedule: str = "constant", optimizer: str = "adam") -> None:
         super().__init__()
         require("schedule", schedule, ("constant", "cosine"))
+        check_number("model.learning_rate", learning_rate, 0, 1000)
         require("optimizer", optimizer, ("adam", "muon"))
         self.learning_rate, self.schedule, self.optimizer = learning_rate, schedule, optimizer
 

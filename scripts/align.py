@@ -13,13 +13,14 @@ from drivegen.datamodules.folders import whole_file
 from drivegen.datamodules.progress import with_progress
 from drivegen.datamodules.scene.log import FUTURE_FRAMES
 from drivegen.datamodules.sources.town.source import town_of
+from drivegen.datamodules.threads import on_all_cores
 from drivegen.evaluators.alignment import LEAST_PLANNERS, PDMS_HORIZON_S, Alignment, Bench, Correlation, Sweep
 from drivegen.evaluators.closed_loop.driving import ClosedLoop, OpenLoop
 from drivegen.evaluators.measuring import sensors_of
 from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.report import alignment as report
-from drivegen.evaluators.results import scorable_tokens
-from drivegen.evaluators.threads import on_all_cores
+from drivegen.evaluators.scoring import scorable_tokens
+from drivegen.evaluators.statistics import estimate_columns
 from drivegen.models.checkpoints import read_checkpoint
 from drivegen.models.planners.learned import LearnedPlanner
 from drivegen.scripts.application import as_list, path_of, settings_of
@@ -32,12 +33,7 @@ from drivegen.scripts.run_folder import REPORT, study_folder
 from drivegen.scripts.steps import identity, steps_of
 
 OWN_FAMILY, TRAIN_SCENES, TOWN_SCENES_PER_LOG = "checkpoints", 1024, 4
-HEADER = [
-    "metric",
-    "family",
-    *(name + part for name in ("spearman", "pearson") for part in ("", "_low", "_high")),
-    "planners",
-]
+HEADER = ["metric", "family", *estimate_columns(["spearman", "pearson"]), "planners"]
 
 
 def run(config: DictConfig) -> None:
@@ -101,10 +97,7 @@ def _town(config: DictConfig, name: str, scenes: int, seed: int, clips: bool = F
 def _training_data(config: DictConfig, scored: Dataset) -> Dataset:
     town = town_of(scored)
     data = Dataset(config.train_data or _town(config, "train", TRAIN_SCENES, (town.seed if town else config.seed) + 1))
-    if shared := sorted(set(data.manifest.drives) & set(scored.manifest.drives)):
-        raise InputError(
-            f"{data.folder}: shares the drive {shared[0]} with {scored.folder}. Give train_data= of other drives."
-        )
+    data.check_shares_no_drive_with(scored)
     return data
 
 

@@ -19,45 +19,21 @@ from drivegen.datamodules.errors import AlreadyFinishedError, InputError, some_o
 from drivegen.scripts.failures import one_line
 from drivegen.scripts.sweeps import claim_sweep_folder
 
-SWITCHES = {
-    "subset",
-    "clips",
-    "submission",
-    "compile",
-    "export",
-    "overlay",
-    "resume",
-    "render",
-    "lossless",
-    "fvd",
-    "shorten",
-    "preload",
-}
-COUNTS = {"workers": 0, "batch_size": 1, "scenes": 1, "threads": 1, "samples": 0, "seed": 0, "poses": 8}
+SWITCHES = {"subset", "clips", "submission", "compile", "export", "overlay", "resume", "render", "lossless", "fvd"}
+SWITCHES |= {"shorten", "preload", "latent", "pretrained", "decoder_reads_view", "offline", "reads_status"}
+SWITCHES |= {"sketches", "cache_features", "cache_latents"}
+# Each one's least value.
+COUNTS = {"workers": 0, "batch_size": 1, "scenes": 1, "threads": 1, "samples": 0, "seed": 0, "poses": 8, "changes": 0}
+COUNTS |= {"checkpoint_steps": 0, "steps": 1}
+CHOSEN_IF_NULL = "workers", "batch_size", "threads"
 # These prepare their own data if given none.
 ON_THE_TOWN = "demo", "repair", "align"
-PATHS = {
-    "out",
-    "data",
-    "plans",
-    "root",
-    "maps",
-    "filter",
-    "checkpoint",
-    "val_data",
-    "results",
-    "baseline",
-    "generated",
-    "real",
-    "vocabulary",
-    "labels",
-    "videos",
-    "generator",
-    "planner",
-    "cache",
-    "weights",
-    "train_data",
-}
+DATASETS = {"data", "val_data", "train_data", "day", "rain", "night"}
+CHECKPOINTS = {"checkpoint", "generator", "planner", "reference"}
+# A trained model's settings name these too, when the files may be long gone.
+PART_CHECKPOINTS = {"encoder", "tokenizer_checkpoint", "critic"}
+PATHS = DATASETS | CHECKPOINTS | PART_CHECKPOINTS | {"out", "plans", "root", "maps", "filter", "results", "baseline"}
+PATHS |= {"generated", "real", "vocabulary", "labels", "videos", "cache", "weights"}
 
 
 def run_application(command: str, arguments: list[str]) -> None:
@@ -146,11 +122,27 @@ def _check_values(settings: dict[str, Any], required: set[str], prefix: str = ""
             # The keys of a mixture, of named results and of someone else's class mean what they like.
             if key not in PATHS and value.get("_target_", "drivegen.").startswith("drivegen."):
                 _check_values(value, required, f"{prefix}{key}.")
-        elif key in SWITCHES and not isinstance(value, bool):
+        elif key in SWITCHES and not all(isinstance(each, bool) for each in _values_of(prefix, value)):
             raise InputError(f"{prefix}{key} is {value!r}. Give true or false.")
-        elif key in COUNTS and value is not None and not (type(value) is int and value >= COUNTS[key]):
+        elif key in COUNTS and not all(_is_count(key, each) for each in _values_of(prefix, value)):
             raise InputError(f"{prefix}{key} is {value!r}. Give a whole number from {COUNTS[key]}.")
         elif key == "ray" and not isinstance(value, str | None):
             raise InputError(f"ray is {value!r}. Give auto, HOST:PORT or null.")
         elif key in PATHS and (value == "" or (value is None and key in required)):
             raise InputError(f"{prefix}{key} is empty. Give a path.")
+
+
+def _values_of(prefix: str, value: Any) -> list[Any]:
+    """The families of `align` have lists of values to try."""
+    return value if isinstance(value, list) and prefix.startswith(("learned.", "rule_based.")) else [value]
+
+
+def _is_count(key: str, value: object) -> bool:
+    return key in CHOSEN_IF_NULL if value is None else type(value) is int and value >= COUNTS[key]
+
+
+def metric_of(config: DictConfig) -> str:
+    """The name that `metric=` chose. Its folder also holds the evaluator's other measures."""
+    if "name" not in config.metric:
+        raise InputError("metric= chooses the version of the score. Give pdms or epdms.")
+    return config.metric.name

@@ -40,9 +40,11 @@ def with_cached(batch: Batch, model: Learner, config: DictConfig, cache: Cache |
     if cache is None:
         return batch
     unread: dict[str, Any] = dict.fromkeys(set(cache.fields) - set(cache.other_fields))
-    return batch._replace(cached=_computed(batch, model, cache, config).float(), **unread)
+    cached = _computed(batch, model, cache, config)
+    return batch._replace(cached=cached.float() if cached.is_floating_point() else cached, **unread)
 
 
 def _computed(batch: Batch, model: Learner, cache: Cache, config: DictConfig) -> Tensor:
     with torch.no_grad(), autocast(model.device, config.trainer.precision):
-        return cache.compute(batch).half()
+        computed = cache.compute(batch)
+    return computed.half() if computed.is_floating_point() else computed

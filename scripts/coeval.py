@@ -14,12 +14,13 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, check_number
 from drivegen.datamodules.folders import digest, whole_file
 from drivegen.datamodules.videos import webm_bytes
-from drivegen.evaluators.bpt import MAX_SAMPLES, MIN_SAMPLES
+from drivegen.evaluators.bpt import MAX_PERMUTATIONS, MAX_SAMPLES, MIN_PERMUTATIONS, MIN_SAMPLES
 from drivegen.evaluators.coevaluation import Coevaluation, Trial
 from drivegen.evaluators.fvd import Features, video_features
 from drivegen.evaluators.measuring import Sampling
 from drivegen.evaluators.report import coeval as report
 from drivegen.models.checkpoints import read_checkpoint
+from drivegen.models.generator import sampling as generating
 from drivegen.models.generator.generator import Generator
 from drivegen.models.learning import fingerprint
 from drivegen.scripts.application import build, path_of, settings_of
@@ -33,6 +34,7 @@ from drivegen.scripts.variants import Variant, variants_of
 
 
 def run(config: DictConfig) -> None:
+    find_own_code()
     # More variants may be added to a folder, as the rows that it has stay as they are.
     shaping = {key: value for key, value in settings_of(config).items() if key not in ("variants", "videos", "sweep")}
     with study_folder(path_of(config.out), "coeval", identity(shaping)):
@@ -105,6 +107,8 @@ def _check_inputs(config: DictConfig, real: Dataset, variants: dict[str, Variant
         raise InputError(f"{real.folder}: has one scene. Give more.")
     if config.samples:
         check_number("samples", config.samples, MIN_SAMPLES, MAX_SAMPLES, whole=True)
+    check_number("bpt.permutations", config.bpt.permutations, MIN_PERMUTATIONS, MAX_PERMUTATIONS, whole=True)
+    generating.Sampling(config.generate.steps, config.generate.guidance)
     if config.planner is None and not config.get("model"):
         raise InputError("planner= or model= must be given. See `drivegen coeval --help`.")
     planner = make_planner(config.get("model"), config.planner and read_checkpoint(str(config.planner)))

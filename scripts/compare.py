@@ -18,8 +18,6 @@ from drivegen.scripts.help import CONF
 
 def run(config: DictConfig) -> None:
     settings, out = settings_of(config), path_of(config.out)
-    if type(config.changes) is not int or config.changes < 0:
-        raise InputError(f"changes is {config.changes!r}. Give a whole number from 0.")
     groups, notes = _groups(settings["results"])
     runs = [run for group in groups for run in group.runs]
     baseline, tokens = _baseline(groups, settings["baseline"]), common_scenes(runs, config.subset)

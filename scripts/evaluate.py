@@ -17,17 +17,18 @@ from drivegen.evaluators.evaluation import Evaluation
 from drivegen.evaluators.measuring import Sampling, measure, sensors_of, whole_run
 from drivegen.evaluators.pdms.scenes import UNSCORABLE
 from drivegen.evaluators.pdms.scorer import PDMScorer
+from drivegen.evaluators.plan_shapes import are_valid
 from drivegen.evaluators.plans import MAX_SEEDS, Plans, save_plans
-from drivegen.evaluators.results import describe, save_measures, scorable_tokens
+from drivegen.evaluators.results import describe, invalid_notes, save_measures
+from drivegen.evaluators.scoring import scorable_tokens
 from drivegen.evaluators.submission import save_submission, team_fields
 from drivegen.evaluators.summary import SUMMARY
 from drivegen.evaluators.versions import CLS, OLS
 from drivegen.models.checkpoints import read_checkpoint
-from drivegen.scripts.application import as_list, build, path_of, settings_of
+from drivegen.scripts.application import as_list, build, metric_of, path_of, settings_of
 from drivegen.scripts.loggers import log_evaluations, name_run, open_logger
-from drivegen.scripts.planners import check_is_as_trained, find_own_code, make_planner, ready_to_plan
+from drivegen.scripts.planners import check_is_as_trained, find_own_code, make_planner, ready_to_plan, untrained_notes
 from drivegen.scripts.ranks import is_first_rank, make_trainer, on_ranks, rank
-from drivegen.scripts.score import metric_of
 
 # Pictures go through a CPU's cache best a few at a time; without pictures, a batch's overhead is all there is.
 SCENES_A_CORE, BATCH_SIZE = 4, 64
@@ -73,14 +74,19 @@ def _evaluate(config: DictConfig, tokens: list[str], folder: Path) -> None:
         record["trained"] = checkpoints[0].config
     elif checkpoints:
         record["trained"] = [checkpoint.config for checkpoint in checkpoints]
+    torch.manual_seed(config.seed)
     planners = (make_planner(config.get("model"), each) for each in checkpoints or [None])  # type: ignore[list-item]
     if _is_simulated(config):
         from drivegen.scripts.simulate import simulate
 
         return simulate(config, list(planners), dataset, tokens, folder, record)
-    evaluation = Evaluation.of_seeds([_run_planner(planner, config, dataset, tokens) for planner in planners])
+    evaluations, notes = [], []
+    for planner in planners:
+        evaluations.append(_run_planner(planner, config, dataset, tokens))
+        notes = untrained_notes(planner, config)
+    evaluation = Evaluation.of_seeds(evaluations)
     if is_first_rank():
-        _save(evaluation, config, record, folder)
+        _save(evaluation, config, record, folder, notes)
         with open_logger(config, folder, record) as logger:
             log_evaluations(logger, "test", [evaluation], step=0)
 
@@ -109,7 +115,7 @@ def _run_planner(planner: Any, config: DictConfig, dataset: Dataset, tokens: lis
     return evaluator.evaluations[0]
 
 
-def _save(evaluation: Evaluation, config: DictConfig, record: dict[str, Any], folder: Path) -> None:
+def _save(evaluation: Evaluation, config: DictConfig, record: dict[str, Any], folder: Path, notes: list[str]) -> None:
     plans, dataset = evaluation.plans, evaluation.dataset
     if plans.shape[1] > MAX_SEEDS:
         raise InputError(f"There are {plans.shape[1]} plans a scene. Give at most {MAX_SEEDS} seeds.")
@@ -120,7 +126,7 @@ def _save(evaluation: Evaluation, config: DictConfig, record: dict[str, Any], fo
     )
     if config.submission:
         save_submission(folder / "submission.pkl", evaluation.runs, dict(config.team))
-    if results := evaluation.results():
+    if results := evaluation.results(notes):
         results.save(folder, record)
         results.show()
         return
@@ -130,6 +136,8 @@ def _save(evaluation: Evaluation, config: DictConfig, record: dict[str, Any], fo
         {name: each.T for name, each in evaluation.values.items() if name in evaluation.means},
     )
     print(f"Planned {len(plans)} scenes. {describe(evaluation.means)}".strip())
+    for note in *notes, *invalid_notes(are_valid(plans)):
+        print(f"Note: {note}")
     if "score" in evaluation.values:
         cause = "can be scored" if dataset.manifest.maps else "can be scored, as it has no map"
         print(f"Note: there is no {evaluation.metric.name.upper()}: no scene of {dataset.folder} {cause}. {UNSCORABLE}")

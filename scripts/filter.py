@@ -11,10 +11,9 @@ from drivegen.evaluators.filtering import FILTER, Filtering
 from drivegen.evaluators.filtering_figure import save_figure
 from drivegen.evaluators.measuring import measure
 from drivegen.evaluators.pdms.scorer import PDMScorer
-from drivegen.evaluators.results import scorable_tokens
+from drivegen.evaluators.scoring import scorable_tokens
 from drivegen.models.planners.baselines import ConstantVelocity, Human
-from drivegen.scripts.application import path_of, settings_of
-from drivegen.scripts.score import metric_of
+from drivegen.scripts.application import metric_of, path_of, settings_of
 
 BATCH_SIZE = 256
 

@@ -12,11 +12,13 @@ from torch import nn
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, some_of
 from drivegen.evaluators.measuring import sensors_of
-from drivegen.models.checkpoints import Checkpoint
+from drivegen.models.checkpoints import TRUSTED_PACKAGE, Checkpoint
 from drivegen.scripts.application import build, settings_of, typed_keys
 from drivegen.scripts.run_folder import flat
 
-OF_TRAINING_ALONE = "learning_rate", "schedule", "optimizer", "pretrained", "labels"
+OF_TRAINING_ALONE = {"learning_rate", "schedule", "optimizer", "pretrained", "labels"}
+OF_TRAINING_ALONE |= {"encoder", "tokenizer_checkpoint", "critic", "cache_features", "cache_latents", "feature_dropout"}
+OF_TRAINING_ALONE |= {"ema_decay", "drop", "box_weight", "crop_frames", "crop_pixels"}
 
 
 def find_own_code() -> None:
@@ -42,6 +44,12 @@ def ready_to_plan(planner: Any, dataset: Dataset, device: torch.device, precisio
         planner.eval().check_dataset(dataset)
         planner.freeze_for_planning(device, precision)
     return planner.eval().to(device)
+
+
+def untrained_notes(planner: Any, config: DictConfig) -> list[str]:
+    """Someone else's class may load its own weights."""
+    is_ours = isinstance(planner, nn.Module) and type(planner).__module__.startswith(TRUSTED_PACKAGE)
+    return ["the weights are untrained, as no checkpoint= was given"] if is_ours and not config.checkpoint else []
 
 
 def check_is_as_trained(model: DictConfig, checkpoint: Checkpoint) -> None:

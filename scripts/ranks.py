@@ -84,19 +84,23 @@ def make_trainer(config: DictConfig, **arguments: Any) -> Trainer:
 
 def torch_device(name: object) -> torch.device:
     """For a command that runs on one device, without a trainer."""
-    _device_count(DictConfig({"device": str(name), "trainer": {"devices": 1}}))
+    _checked_count(str(name), 1)
     return torch.device(str(name))
 
 
 def _device_count(config: DictConfig) -> int:
-    count, (accelerator, _, index) = config.trainer.devices, str(config.device).partition(":")
+    return _checked_count(str(config.device), config.trainer.devices)
+
+
+def _checked_count(device: str, count: Any) -> int:
+    accelerator, _, index = device.partition(":")
     if not (type(count) is int and count >= 1):
         raise InputError(f"trainer.devices is {count!r}. Give a whole number from 1.")
-    if config.device != "cpu" and not (accelerator == "cuda" and (not index or (index.isdigit() and count == 1))):
-        raise InputError(f"device is {config.device!r}. Give cpu, cuda or, with trainer.devices=1, cuda:N.")
+    if device != "cpu" and not (accelerator == "cuda" and (not index or (index.isdigit() and count == 1))):
+        raise InputError(f"device is {device!r}. Give cpu, cuda or, with trainer.devices=1, cuda:N.")
     if accelerator == "cuda" and int(index or 0) + count > (visible := torch.cuda.device_count()):
         raise InputError(
-            f"device={config.device} and trainer.devices={count} were asked for, but {visible} CUDA GPUs are visible. "
+            f"device={device} and trainer.devices={count} were asked for, but {visible} CUDA GPUs are visible. "
             "Ask for fewer, or use device=cpu."
         )
     return count

@@ -12,6 +12,7 @@ from drivegen.datamodules.folders import whole_file
 from drivegen.evaluators.coevaluation import Trial
 from drivegen.evaluators.repair import DAY, SKIES, Repair, repairs
 from drivegen.evaluators.report.pages import write_page
+from drivegen.evaluators.statistics import estimate_columns
 from drivegen.models.checkpoints import read_checkpoint
 from drivegen.models.generator.generator import Generator
 from drivegen.models.precision import precision_for
@@ -39,9 +40,11 @@ def run(config: DictConfig) -> None:
     check_number("tuning.generated_share", config.tuning.generated_share, 0.01, 0.99)
     start = config.planner and read_checkpoint(str(config.planner))
     check_reads_only_clip(make_planner(None if start else config.model, start))
-    read_checkpoint(str(config.generator)).build_a(Generator)
+    generator = read_checkpoint(str(config.generator)).build_a(Generator)
     with study_folder(out, "repair", identity(settings_of(config))):
         data, tests = _datasets(config, steps)
+        for generated_from in data, tests[DAY]:
+            generator.check_dataset(Dataset(generated_from))
         planners = _planners(config, steps, data, start.config["model"] if start else settings_of(config.model))
 
         def trial(planner: str, name: str, scenes: str | Path) -> Trial:
@@ -74,10 +77,8 @@ def _datasets(config: DictConfig, steps: Steps) -> tuple[Any, dict[str, Any]]:
         return data, {sky: town(f"test-{sky}", **test, **settings) for sky, settings in TOWN_SKIES.items()}
     if config.data is None or not all(config.tests.values()):
         raise InputError("Give all of data=, tests.day=, tests.rain= and tests.night=, or none of them for the town.")
-    trained = set(Dataset(config.data).manifest.drives)
     for path in config.tests.values():
-        if shared := sorted(trained.intersection(Dataset(str(path)).manifest.drives)):
-            raise InputError(f"{path}: shares the drive {shared[0]} with {config.data}. Test on other drives.")
+        Dataset(str(path)).check_shares_no_drive_with(Dataset(config.data))
     return config.data, {sky: str(path) for sky, path in config.tests.items()}
 
 
@@ -116,7 +117,7 @@ def _save(config: DictConfig, out: Path, rows: dict[str, Repair]) -> None:
         rows=rows,
         names=Repair._fields,
     )
-    header = ["sky", *(name + part for name in Repair._fields for part in ("", "_low", "_high"))]
+    header = ["sky", *estimate_columns(Repair._fields)]
     table: list[list[object]] = [[sky, *(number for each in row for number in each)] for sky, row in rows.items()]
     with whole_file(out / "repair.csv") as partial:
         write_csv(partial, header, table)

@@ -2,20 +2,12 @@
 
 from omegaconf import DictConfig
 
-from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.folders import file_digest, output_folder
 from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.plans import load_plans_and_notes
-from drivegen.evaluators.results import score_runs
+from drivegen.evaluators.scoring import score_runs
 from drivegen.evaluators.summary import SUMMARY
-from drivegen.scripts.application import path_of, settings_of
-
-
-def metric_of(config: DictConfig) -> str:
-    """The name that `metric=` chose. Its folder also holds the evaluator's other measures."""
-    if "name" not in config.metric:
-        raise InputError("metric= chooses the version of the score. Give pdms or epdms.")
-    return config.metric.name
+from drivegen.scripts.application import metric_of, path_of, settings_of
 
 
 def run(config: DictConfig) -> None:

@@ -65,4 +65,7 @@ def _read_outcomes(folder: Path) -> dict[str, Outcome]:
         if (scored := summary["config"].get("plans_digest")) and scored != file_digest(path):
             raise InputError(f"{path}: has changed since {folder} was made of it. Score it again.")
         runs = [dict(zip(*run, strict=True)) for run in load_plans(path)]
-        return {token: Outcome(values, np.stack([run[token] for run in runs])) for token, values in scores.items()}
+        return {
+            token: Outcome(values, np.stack([run[token] for run in runs]), metric=summary["metric"])
+            for token, values in scores.items()
+        }

@@ -12,16 +12,17 @@ from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.progress import with_progress
 from drivegen.datamodules.scene.vehicle import TICK_S
-from drivegen.evaluators.closed_loop.driving import ClosedLoop, batch_size_for
+from drivegen.datamodules.threads import on_all_cores
+from drivegen.evaluators.closed_loop.driving import ClosedLoop
+from drivegen.evaluators.closed_loop.pilot import batch_size_for
 from drivegen.evaluators.closed_loop.rollouts import save_rollouts, states_of
 from drivegen.evaluators.closed_loop.stage import Stage
 from drivegen.evaluators.pdms.closed.planner import PDMClosed
 from drivegen.evaluators.results import Results
-from drivegen.evaluators.threads import on_all_cores
 from drivegen.evaluators.versions import Version
 from drivegen.scripts.application import build
 from drivegen.scripts.loggers import open_logger
-from drivegen.scripts.planners import ready_to_plan
+from drivegen.scripts.planners import ready_to_plan, untrained_notes
 from drivegen.scripts.ranks import torch_device
 
 
@@ -37,6 +38,8 @@ def simulate(
         raise InputError(
             f"metric={config.metric.name} is for one planner on one device, without samples= or submission=."
         )
+    if config.trainer.precision != "32-true":
+        raise InputError(f"metric={config.metric.name} plans in float32. Leave out trainer.precision.")
     metric, numbers = build(config.metric), dataset.numbers_of(tokens)
     ticks, planner = metric.lengths(dataset, tokens), ready_to_plan(planners[0], dataset, torch_device(config.device))
     size = config.batch_size or batch_size_for(planner)
@@ -55,7 +58,8 @@ def simulate(
     (version, *_), *columns = zip(*batches, strict=True)
     scores, is_valid, states = map(np.concatenate, columns)
     measures = {"duration_s": ticks[None] * TICK_S}
-    results = Results(dataset, tokens, scores[None], is_valid[None], metric.notes_on(ticks), measures, version)
+    notes = metric.notes_on(ticks) + untrained_notes(planner, config)
+    results = Results(dataset, tokens, scores[None], is_valid[None], notes, measures, version)
     if isinstance(metric, ClosedLoop):
         save_rollouts(folder, tokens, states, metric.traffic == "reactive")
     results.save(folder, record)

@@ -1,8 +1,10 @@
 """Runs commands as the steps of a longer one. A step's folder is named by all that decides it, so none runs twice."""
 
+import inspect
 import io
+import pkgutil
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.metadata import version
@@ -18,7 +20,7 @@ from drivegen.datamodules.manifest import MANIFEST
 from drivegen.datamodules.outside_video import clip_stamps
 from drivegen.evaluators.summary import SUMMARY
 from drivegen.models.checkpoints import checkpoint_path
-from drivegen.scripts.application import path_of, settings_of
+from drivegen.scripts.application import CHECKPOINTS, DATASETS, PART_CHECKPOINTS, path_of, settings_of
 from drivegen.scripts.run_folder import FINISHED
 
 
@@ -53,10 +55,12 @@ def identity(settings: dict[str, Any]) -> dict[str, Any]:
         match key, value:
             case "data", dict():
                 return [(of(key, path), weight) for path, weight in value.items()]
-            case (("data" | "val_data" | "train_data"), str()):
+            case _, str() if key in DATASETS:
                 return digest(Dataset(value).manifest.seals)
-            case (("checkpoint" | "generator" | "planner" | "reference"), str()):
+            case _, str() if key in CHECKPOINTS or (key in PART_CHECKPOINTS and path_of(value).is_file()):
                 return file_digest(checkpoint_path(value))
+            case "_target_", str() if not value.startswith("drivegen."):
+                return value, _source_digest(value)
             case "videos", str() if path_of(value).exists():
                 return digest(clip_stamps(path_of(value)))
             case "checkpoint", list():
@@ -66,6 +70,13 @@ def identity(settings: dict[str, Any]) -> dict[str, Any]:
         return value
 
     return {key: of(key, value) for key, value in settings.items()}
+
+
+def _source_digest(target: str) -> str | None:
+    """Of the file that defines a user's own class, so that editing it runs its steps again."""
+    with suppress(ImportError, AttributeError, TypeError, ValueError, OSError):
+        return file_digest(Path(inspect.getfile(pkgutil.resolve_name(target))))
+    return None
 
 
 def _has_finished(command: str, out: Path) -> bool:

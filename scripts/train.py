@@ -19,15 +19,14 @@ from drivegen.evaluators.versions import version_named
 from drivegen.models.checkpoints import export, read_checkpoint
 from drivegen.models.cpu.memory import keep_freed_memory
 from drivegen.models.learning import Cache, Learner
-from drivegen.scripts.application import build, path_of, settings_of, typed_keys
+from drivegen.scripts.application import build, metric_of, path_of, settings_of, typed_keys
 from drivegen.scripts.caching import fill_cache, with_cached
 from drivegen.scripts.callbacks import BEST, LAST, Checkpoints
-from drivegen.scripts.label import teach
 from drivegen.scripts.loggers import name_run, open_logger
-from drivegen.scripts.planners import find_own_code, make_planner
+from drivegen.scripts.planners import check_is_as_trained, find_own_code, make_planner
 from drivegen.scripts.ranks import is_first_rank, make_trainer, on_ranks
 from drivegen.scripts.run_folder import FINISHED, run_folder
-from drivegen.scripts.score import metric_of
+from drivegen.scripts.teaching import teach
 from drivegen.scripts.validation import LossValidation, PlanValidation, Validation, in_evaluation_mode
 
 
@@ -35,10 +34,13 @@ def run(config: DictConfig) -> None:
     find_own_code()
     name_run(config)
     version_named(metric_of(config))
-    if config.checkpoint is not None and (parts := typed_keys() & {"model.tokenizer_checkpoint", "model.encoder"}):
-        raise InputError(
-            f"checkpoint= brings all the weights, so {min(parts)} would not count. Leave out one of the two."
-        )
+    # A step of a longer command has a checkpoint that nobody typed.
+    if config.checkpoint is not None and "checkpoint" in typed_keys():
+        if parts := typed_keys() & {"model.tokenizer_checkpoint", "model.encoder"}:
+            raise InputError(
+                f"checkpoint= brings all the weights, so {min(parts)} would not count. Leave out one of the two."
+            )
+        check_is_as_trained(config.model, read_checkpoint(str(config.checkpoint)))
     out = path_of(config.out)
     with run_folder(out, settings_of(config), config.resume) if is_first_rank() else nullcontext():
         on_ranks(_train, config, out)
@@ -48,10 +50,9 @@ def _train(config: DictConfig, out: Path) -> None:
     keep_freed_memory()
     seed_everything(config.seed, workers=True, verbose=False)
     settings, last = settings_of(config), out / LAST if (out / LAST).exists() else None
-    if last:
-        read_checkpoint(last)
-    model = _make_model(config, is_new=last is None)
-    fields, cache = _ready_fields(model, config, is_new=last is None and config.checkpoint is None)
+    # Lightning would load a resumed run's weights too late for the cache, which is made with them.
+    model = _make_model(config, start := last or config.checkpoint)
+    fields, cache = _ready_fields(model, config, is_new=start is None)
     is_planner = hasattr(model, "plan")
     datamodule = build(config.datamodule, _partial_=True)(
         settings["data"],
@@ -77,9 +78,8 @@ def _train(config: DictConfig, out: Path) -> None:
     _finish(trainer, model, validation, settings)
 
 
-def _make_model(config: DictConfig, is_new: bool) -> Any:
-    start = read_checkpoint(str(config.checkpoint)) if config.checkpoint is not None and is_new else None
-    model = make_planner(config.model, start)
+def _make_model(config: DictConfig, start: object) -> Any:
+    model = make_planner(config.model, None if start is None else read_checkpoint(str(start)))
     if not isinstance(model, LightningModule):
         raise InputError(f"{type(model).__name__} has nothing to learn. Give it to `drivegen evaluate`.")
     if config.compile:

@@ -74,7 +74,11 @@ def _conditions(name: str) -> Asked:
     return Asked(**settings_of(compose("generate", [f"conditions={name}"]).conditions))
 
 
-def _swept(sweep: DictConfig) -> dict[str, Asked]:
+def _swept(sweep: DictConfig | None) -> dict[str, Asked]:
+    if sweep is None:
+        return {}
+    if as_list(sweep.weather) and not as_list(sweep.sun_elevation_deg):
+        raise InputError("sweep.weather is tried at each of sweep.sun_elevation_deg, which is empty. Give some.")
     grid = product(as_list(sweep.weather) or [None], as_list(sweep.sun_elevation_deg))
     skies = [Asked(weather=weather, sun_elevation_deg=sun) for weather, sun in grid]
     return {f"{sky.weather or 'logged'}_sun{sky.sun_elevation_deg:+g}": sky for sky in skies}

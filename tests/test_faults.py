@@ -1,11 +1,11 @@
 """Each writing command is killed at a seeded moment, or runs out of room. A rerun must give an undisturbed result."""
 
 import itertools
-import multiprocessing
 import os
 import resource
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ import pytest
 
 from drivegen.models.checkpoints import read_checkpoint
 from drivegen.scripts.cli import COMMANDS
-from tests.commands import run_command
+from tests.commands import run_command, run_in_child
 
 TINY_TOWN = "source=town source.scenes=4 source.scenes_per_log=2 view=null lidar=null workers=1"
 FEW_PLANNERS = "learned=null sweep=null rule_based.idm=null rule_based.pdm_closed=null closed_loop.duration_s=5"
@@ -38,12 +38,8 @@ CASES = {
 CHANGES = {"os.mkdir", "os.rename", "os.remove", "os.rmdir", "shutil.rmtree"}
 SEEDS = range(int(os.environ.get("FAULT_SEEDS", "1")))
 
-# A fork of this process could hang on its threads, and a new one would import everything again.
-processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload([f"drivegen.scripts.{command}" for command in ("application", *CASES)])
 
-
-def in_child(folder, arguments, answer, kill_at, room):
+def disturb(kill_at, room):
     changes = itertools.count(1)
 
     def watch(event, details):
@@ -51,27 +47,14 @@ def in_child(folder, arguments, answer, kill_at, room):
         if is_change and "the_out" in str(details[0]) and next(changes) == kill_at:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    os.chdir(folder)
-    sys.stdout = sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
     sys.addaudithook(watch)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-    try:
-        run_command(*arguments, "out=the_out")
-        answer.put(next(changes))
-    except BaseException as error:
-        answer.put(error.code if isinstance(error, SystemExit) else f"crash: {error!r}")
+    return changes.__next__
 
 
 def run(folder, arguments, kill_at=None, room=resource.RLIM_INFINITY):
     """How many changes it made to files, or what it said on failing, or None if it was killed."""
-    folder.mkdir(exist_ok=True)
-    answer = processes.SimpleQueue()
-    child = processes.Process(target=in_child, args=(folder, arguments, answer, kill_at, room))
-    child.start()
-    child.join(300)
-    child.kill()
-    assert child.exitcode is not None, "it hangs"
-    return None if answer.empty() else answer.get()
+    return run_in_child(folder, [*arguments, "out=the_out"], partial(disturb, kill_at, room))
 
 
 def results_in(folder):

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from drivegen.datamodules.clips.cutting import clock_fields
-from drivegen.datamodules.errors import InputError, check_number
+from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.scene.geometry import wrap_angle
 from drivegen.datamodules.scene.sun import Place, sun_positions
-from drivegen.datamodules.sources.footage import weather_named
+from drivegen.datamodules.sources.footage import check_sky
 
 CONDITIONS = "boxes", "map", "ego", "time", "weather"
 _NO_SUN = dict.fromkeys(["sun_azimuth", "sun_elevation", "sun_bearing"])
@@ -30,10 +30,7 @@ class Asked:
     def __post_init__(self) -> None:
         if not isinstance(self.drop, list | tuple) or not all(name in CONDITIONS for name in self.drop):
             raise InputError(f"conditions.drop is {self.drop!r}. Give a list of any of {', '.join(CONDITIONS)}.")
-        weather_named("conditions.weather", self.weather)
-        check_number("conditions.hour", self.hour or 0, 0, 24)
-        check_number("conditions.sun_elevation_deg", self.sun_elevation_deg or 0, -90, 90)
-        check_number("conditions.sun_azimuth_deg", self.sun_azimuth_deg or 0, 0, 360)
+        check_sky("conditions", self)
         for name, is_set in ("weather", self.weather is not None), ("time", self.places_sun or self.hour is not None):
             if is_set and name in self.drop:
                 raise InputError(f"conditions both set and drop the {name}. Leave out one of the two.")

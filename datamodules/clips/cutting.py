@@ -14,10 +14,10 @@ from drivegen.datamodules.clips.transfuser_inputs import agent_targets, bev_targ
 from drivegen.datamodules.images import jpeg_bytes, png_bytes
 from drivegen.datamodules.rendering.outlines import index_of, segment_ends
 from drivegen.datamodules.scene.camera import Camera
-from drivegen.datamodules.scene.geometry import to_local, wrap_angle
+from drivegen.datamodules.scene.geometry import wrap_angle
 from drivegen.datamodules.scene.log import Scene
 from drivegen.datamodules.scene.planner import ego_history, logged_future
-from drivegen.datamodules.scene.poses import origin_of, poses_of, poses_to_local
+from drivegen.datamodules.scene.poses import points_to_local, poses_of, poses_to_local
 from drivegen.datamodules.scene.road_map import NO_ROW
 from drivegen.datamodules.scene.sun import Sun, local_time
 from drivegen.datamodules.sources.footage import BOX, Footage, Image
@@ -190,7 +190,7 @@ def _road(scene: Scene | None) -> Arrays:
     ends, kinds = np.zeros((0, 2, 2)), np.zeros(0, np.uint8)
     if scene is not None and scene.road is not None:
         segments = index_of(scene.road).segments_near(scene.ego.x, scene.ego.y, ROAD_RADIUS_M)
-        ends = np.stack(to_local(origin_of(poses_of(scene.ego)), *np.moveaxis(segment_ends(segments), -1, 0)), axis=-1)
+        ends = points_to_local(poses_of(scene.ego), segment_ends(segments))
         distances = np.linalg.norm(ends.mean(axis=1), axis=-1)
         nearest = np.argsort(distances, kind="stable")[: min(MAX_SEGMENTS, (distances <= ROAD_RADIUS_M).sum())]
         ends, kinds = ends[nearest], segments["kind"][nearest]

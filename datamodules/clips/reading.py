@@ -109,7 +109,7 @@ class Samples:
         read = self.files(number) if self.fields else None
         fields = {field: self._decoded(field, read) for field in self.fields if read}
         if self._cache is not None:
-            fields["cached"] = np.array(self._cache[number], np.float32)
+            fields["cached"] = np.array(self._cache[number], np.float32 if self._cache.dtype.kind == "f" else None)
         return Batch(scene.token, ego_history(scene), Future(*logged_future(scene)), **fields)  # type: ignore[arg-type]
 
     def _decoded(self, field: str, read: Read) -> Any:

@@ -7,10 +7,9 @@ import shapely
 from drivegen.datamodules.clips.polygon_fill import fill_polygon
 from drivegen.datamodules.clips.settings import LidarSettings
 from drivegen.datamodules.rendering.outlines import MapIndex, box_corners
-from drivegen.datamodules.scene.geometry import to_local
 from drivegen.datamodules.scene.log import Kind
 from drivegen.datamodules.scene.map_building import LANES, centerline_of
-from drivegen.datamodules.scene.poses import origin_of
+from drivegen.datamodules.scene.poses import points_to_local
 from drivegen.datamodules.scene.road_map import Area
 from drivegen.datamodules.tables import Table
 
@@ -57,7 +56,7 @@ def agent_targets(boxes: Table, settings: LidarSettings) -> dict[str, np.ndarray
 
 def bev_target(index: MapIndex, pose: np.ndarray, boxes: Table, settings: LidarSettings) -> np.ndarray:
     """Classes ahead of the rear axle, with x along rows and y along columns."""
-    half, origin = settings.half_pixels, origin_of(pose)
+    half = settings.half_pixels
     # Drawn lying down, as the devkit draws it: OpenCV's pixels depend on which way a line runs.
     canvas = np.zeros((2 * half, half), np.uint8)
 
@@ -65,7 +64,7 @@ def bev_target(index: MapIndex, pose: np.ndarray, boxes: Table, settings: LidarS
         return (local * settings.pixels_per_m + [0, half]).astype(np.int32)
 
     def from_map(points: np.ndarray) -> np.ndarray:
-        return pixels(np.stack(to_local(origin, *points.T), axis=-1))
+        return pixels(points_to_local(pose, points))
 
     # The devkit's square lies along the map's axes, so a corner of the picture can miss an area.
     nearby = index.areas_touching(pose[0], pose[1], settings.range_m)

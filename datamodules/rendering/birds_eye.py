@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 import shapely
 
+from drivegen.datamodules.images import FRACTION_BITS
 from drivegen.datamodules.rendering.outlines import box_corners, index_of, segment_ends
-from drivegen.datamodules.scene.geometry import to_local
 from drivegen.datamodules.scene.log import FRAME_S, FUTURE_FRAMES, SIGHTING, Kind, Scene
-from drivegen.datamodules.scene.poses import origin_of, poses_of
+from drivegen.datamodules.scene.poses import points_to_local, poses_of
 from drivegen.datamodules.scene.road_map import Area, Mark
 from drivegen.datamodules.scene.vehicle import AXLE_TO_CENTER_M, HALF_LENGTH_M, HALF_WIDTH_M
 from drivegen.datamodules.tables import table
@@ -16,7 +16,6 @@ type Color = tuple[int, int, int]
 
 SIZE_PX, PIXELS_PER_M, BEHIND_M = 384, 4.8, 16.0
 # OpenCV draws between pixels in fixed point.
-FRACTION_BITS = 4
 BACKGROUND, RED_LANE = (244, 244, 240), (240, 180, 175)
 EGO, LOGGED, PLAN, FAULT = (40, 40, 48), (20, 150, 80), (235, 120, 0), (215, 25, 35)
 AREA_COLORS = {
@@ -35,10 +34,10 @@ OBJECT_COLOR = (200, 160, 50)
 class _Canvas:
     def __init__(self, scene: Scene) -> None:
         self.pixels = np.full((SIZE_PX, SIZE_PX, 3), BACKGROUND, np.uint8)
-        self._origin = origin_of(poses_of(scene.ego))
+        self._origin = poses_of(scene.ego)
 
     def local(self, points: np.ndarray) -> np.ndarray:
-        return np.stack(to_local(self._origin, points[..., 0], points[..., 1]), axis=-1)
+        return points_to_local(self._origin, points)
 
     def fill(self, rings: list[np.ndarray], color: Color) -> None:
         cv2.fillPoly(self.pixels, [self._place(ring) for ring in rings], color, cv2.LINE_AA, FRACTION_BITS)

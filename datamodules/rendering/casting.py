@@ -95,16 +95,10 @@ def cast(rays: Rays, solids: Table, mirror: float, hits: Table) -> None:
         # Once for each turn in which the columns may see it.
         for middle in (-math.tau, 0.0, math.tau):
             middle -= math.atan2(solid.y, solid.x)
-            for column in range(_first_from(rays.angles, middle - spread), _first_from(rays.angles, middle + spread)):
+            for column in range(
+                np.searchsorted(rays.angles, middle - spread), np.searchsorted(rays.angles, middle + spread)
+            ):
                 _cast_column(rays, column, solid, index, cos, sin, mirror, hits[column])
-
-
-@register_jitable
-def _first_from(values: np.ndarray, value: float) -> int:
-    low, high = 0, len(values)
-    while low < high:
-        low, high = ((low + high) // 2 + 1, high) if values[(low + high) // 2] < value else (low, (low + high) // 2)
-    return low
 
 
 @register_jitable

@@ -12,8 +12,10 @@ from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.rendering.casting import SOLID, Rays, Surface, rays_at
 from drivegen.datamodules.rendering.outlines import index_of
 from drivegen.datamodules.rendering.renderer import Renderer, add_rain, sweep
+from drivegen.datamodules.rendering.scenery import scenery
+from drivegen.datamodules.rendering.signals import lit_lamps, signal_poses, signals
 from drivegen.datamodules.rendering.sky import sky_of
-from drivegen.datamodules.rendering.solids import CAR_COLORS, lit_lamps, road_users, scenery, signal_poses, signals
+from drivegen.datamodules.rendering.solids import CAR_COLORS, road_users
 from drivegen.datamodules.scene.camera import Camera
 from drivegen.datamodules.scene.log import Log
 from drivegen.datamodules.scene.poses import Poses, poses_from_local

@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 from numba.extending import register_jitable
 
+from drivegen.datamodules.images import FRACTION_BITS
 from drivegen.datamodules.jit import kernel
 from drivegen.datamodules.rendering.casting import Label
 from drivegen.datamodules.rendering.outlines import MapIndex, segment_ends
@@ -18,7 +19,6 @@ from drivegen.datamodules.tables import Table
 # A tile reaches this far from its middle, and serves a car anywhere within half a step of that.
 TILE_RADIUS_M, TILE_STEP_M = 144, 64
 PIXELS_PER_M = 10
-FRACTION_BITS = 4
 DASH_M, DASH_PERIOD_M, ZEBRA_PERIOD_M = 3.0, 7.0, 1.2
 SIDEWALK_M = 2.0
 POOL_RADIUS_M = 13

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from numba.extending import register_jitable
 
+from drivegen.datamodules.images import FRACTION_BITS
 from drivegen.datamodules.jit import kernel
 from drivegen.datamodules.rendering.outlines import cuboid_corners
 from drivegen.datamodules.scene.camera import Camera
@@ -21,7 +22,7 @@ from drivegen.datamodules.sources.footage import Lamp
 
 # Drawn at twice the size and averaged down, or thin lines would crawl from frame to frame.
 SCALE = 2
-PLAN_RADIUS_M, PLAN_PIXELS_PER_M, FRACTION_BITS = 80, 8, 4
+PLAN_RADIUS_M, PLAN_PIXELS_PER_M = 80, 8
 SKY, GRASS, BACKDROP = (160, 190, 235), (85, 115, 55), 128
 # In the order of drawing: a mark's width in metres, and its colour.
 STROKES = (
@@ -71,7 +72,7 @@ def sketch_road(
         cv2.polylines(
             plan, list(ends[kinds == mark]), False, color, round(width_m * PLAN_PIXELS_PER_M), shift=FRACTION_BITS
         )
-    rays = _rays(camera, size)
+    rays = pixel_rays(camera, size)
     is_sky = rays[..., 2] >= -1e-4
     reach = (ground_z - camera.translation[2]) / np.minimum(rays[..., 2:], -1e-4)
     ground = (camera.translation[:2] + reach * rays[..., :2]).astype(np.float32)
@@ -87,7 +88,7 @@ def sketch_boxes(
     camera: Camera, size: tuple[int, ...], boxes: np.ndarray, colors: np.ndarray, valid: np.ndarray
 ) -> np.ndarray:
     """[frames, height, width, 3], of `boxes` [frames, n, 7], each in its own frame's ego frame, and their RGB."""
-    rays, (frames, _) = _rays(camera, size), np.nonzero(valid)
+    rays, (frames, _) = pixel_rays(camera, size), np.nonzero(valid)
     boxes, colors = boxes[valid].astype(float), colors[valid]
     corners = camera.from_ego(cuboid_corners(boxes))
     is_ahead = corners[..., 2] > 0.05
@@ -111,7 +112,7 @@ def _halved(picture: np.ndarray) -> np.ndarray:
     return cv2.resize(picture, None, fx=1 / SCALE, fy=1 / SCALE, interpolation=cv2.INTER_AREA)
 
 
-def _rays(camera: Camera, size: tuple[int, ...]) -> np.ndarray:
+def pixel_rays(camera: Camera, size: tuple[int, ...]) -> np.ndarray:
     """Each pixel's direction in the ego frame, at SCALE times the size."""
     lens = camera.resized(SCALE, SCALE)
     return _rays_of(

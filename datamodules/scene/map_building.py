@@ -133,14 +133,18 @@ def centerline_of(road: RoadMap, lane: int) -> np.ndarray:
     return road.points[area.first_point : area.stop_point].view(np.float64).reshape(-1, 3)[:, :2]
 
 
+def merged(polygons: Sequence[shapely.Geometry]) -> shapely.Geometry:
+    """Their union, without the slivers between them."""
+    return shapely.union_all(shapely.buffer(polygons, SEAM_M, join_style="mitre")).buffer(-SEAM_M, join_style="mitre")
+
+
 def _segments(shapes: Sequence[Shape], marks: Sequence[tuple[Mark, shapely.Geometry]]) -> Table:
     drivable = shapely.simplify(
         [s.polygon for s in shapes if s.kind <= LAST_DRIVABLE_KIND and s.polygon], SEGMENT_ERROR_M / 2
     )
-    road = shapely.union_all(shapely.buffer(drivable, SEAM_M, join_style="mitre")).buffer(-SEAM_M, join_style="mitre")
     marks = [
         *marks,
-        (Mark.ROAD_EDGE, road.boundary),
+        (Mark.ROAD_EDGE, merged(drivable).boundary),
         *((Mark.LANE_CENTER, shape.centerline) for shape in shapes if shape.centerline),
         *((Mark.CROSSWALK_EDGE, s.polygon.boundary) for s in shapes if s.kind == Area.CROSSWALK and s.polygon),
     ]

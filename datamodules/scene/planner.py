@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
 
-from drivegen.datamodules.scene.log import FUTURE_FRAMES, HISTORY_FRAMES, Command, Scene
+from drivegen.datamodules.scene.log import FUTURE_FRAMES, HISTORY_FRAMES, TICKS_PER_FRAME, Command, Scene
 from drivegen.datamodules.scene.poses import poses_of, poses_to_local
 
 if TYPE_CHECKING:
@@ -75,6 +75,13 @@ class Present(Protocol):
 
     def surroundings(self) -> Float[np.ndarray, "scenes features"]:
         """Speed and acceleration, then the route ahead, its limit and lights, and the nearest objects."""
+
+
+def at_2_hz[Array: (np.ndarray, "Tensor")](plans: Array) -> Array:
+    """[..., poses, 3] from 2 Hz or 10 Hz; at 10 Hz, with or without a start of their own."""
+    poses = plans.shape[-2]
+    first = poses % TICKS_PER_FRAME + TICKS_PER_FRAME - 1
+    return plans if poses <= FUTURE_FRAMES else plans[..., first::TICKS_PER_FRAME, :]
 
 
 def logged_future(scene: Scene) -> tuple[np.ndarray, np.ndarray]:

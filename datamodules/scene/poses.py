@@ -36,6 +36,10 @@ def poses_to_local(origin: Poses, poses: Poses) -> Poses:
     return np.stack([x, y, wrap_angles(poses[..., 2] - origin[..., 2])], axis=-1)
 
 
+def points_to_local(origin: Poses, points: np.ndarray) -> np.ndarray:
+    return np.stack(to_local(origin_of(origin), points[..., 0], points[..., 1]), axis=-1)
+
+
 def poses_from_local(origin: Poses, poses: Poses) -> Poses:
     x, y = from_local(origin_of(origin), poses[..., 0], poses[..., 1])
     return np.stack([x, y, wrap_angles(poses[..., 2] + origin[..., 2])], axis=-1)

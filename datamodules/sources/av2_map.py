@@ -11,7 +11,7 @@ import shapely
 from scipy.cluster.hierarchy import DisjointSet
 
 from drivegen.datamodules.errors import reading
-from drivegen.datamodules.scene.map_building import SEAM_M, Shape, build_road_map
+from drivegen.datamodules.scene.map_building import Shape, build_road_map, merged
 from drivegen.datamodules.scene.road_map import Area, Mark, RoadMap
 
 type Entry = dict[str, Any]
@@ -80,18 +80,18 @@ def _lanes(archive: Entry) -> dict[int, Lane]:
 def _lane_shapes(lanes: dict[int, Lane]) -> Iterator[Shape]:
     for number, lane in lanes.items():
         if number == lane.roadblock:
-            outline = _merged([other.polygon for other in lanes.values() if other.roadblock == number])
+            outline = merged([other.polygon for other in lanes.values() if other.roadblock == number])
             yield Shape(Area.ROADBLOCK_CONNECTOR if lane.is_connector else Area.ROADBLOCK, number, outline)
         kind = Area.LANE_CONNECTOR if lane.is_connector else Area.LANE
         yield Shape(kind, number, lane.polygon, lane.roadblock, shapely.LineString(lane.centerline))
 
 
 def _other_shapes(archive: Entry, lanes: dict[int, Lane]) -> Iterator[Shape]:
-    junctions = shapely.get_parts(_merged([lane.polygon for lane in lanes.values() if lane.is_connector]))
+    junctions = shapely.get_parts(merged([lane.polygon for lane in lanes.values() if lane.is_connector]))
     for number, junction in enumerate(junctions[~shapely.is_empty(junctions)]):
         yield Shape(Area.INTERSECTION, number, junction)
     # Argoverse's drivable area runs from kerb to kerb. A car park is our kind for what is drivable and has no lanes.
-    paved = _merged([_polygon(_points(area["area_boundary"])) for area in archive["drivable_areas"].values()])
+    paved = merged([_polygon(_points(area["area_boundary"])) for area in archive["drivable_areas"].values()])
     for number, area in enumerate([] if paved.is_empty else shapely.get_parts(paved)):
         yield Shape(Area.CAR_PARK, number, area)
     for crossing in archive["pedestrian_crossings"].values():
@@ -128,9 +128,3 @@ def _between(left: np.ndarray, right: np.ndarray) -> shapely.Geometry:
 
 def _polygon(corners: np.ndarray) -> shapely.Geometry:
     return shapely.make_valid(shapely.Polygon(corners), method="structure", keep_collapsed=False)
-
-
-def _merged(polygons: list[shapely.Geometry]) -> shapely.Geometry:
-    """Their union, without the slivers between them."""
-    grown = shapely.union_all([polygon.buffer(SEAM_M, join_style="mitre") for polygon in polygons])
-    return grown.buffer(-SEAM_M, join_style="mitre")

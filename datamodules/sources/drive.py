@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from drivegen.datamodules.errors import InputError, some_of
+from drivegen.datamodules.errors import InputError, check_number, some_of
 from drivegen.datamodules.scene.camera import Camera
 from drivegen.datamodules.scene.log import FRAME_S, FUTURE_FRAMES, HISTORY_FRAMES, LIGHT, SIGHTING, Log, build_log
 from drivegen.datamodules.scene.road_map import NO_ROW
@@ -64,8 +64,10 @@ class Drives(Source):
 
     def __init__(self, root: str, every_s: float = FRAME_S, rate_hz: float | None = None) -> None:
         self._root = Path(str(root)).expanduser().resolve()
-        self._every_us = round(_setting("every_s", every_s, *EVERY_S) * US_PER_S)
-        self._rate_hz = None if rate_hz is None else _setting("rate_hz", rate_hz, *RATES_HZ)
+        check_number("source.every_s", every_s, *EVERY_S)
+        if rate_hz is not None:
+            check_number("source.rate_hz", rate_hz, *RATES_HZ)
+        self._every_us, self._rate_hz = round(every_s * US_PER_S), rate_hz
 
     @cached_property
     def _drives(self) -> dict[str, DriveFiles]:
@@ -131,12 +133,6 @@ class Drives(Source):
             )
         pictures.check_none_is_missing()
         return np.round(np.arange(len(pictures)) * US_PER_S / known_hz).astype(np.int64)
-
-
-def _setting(name: str, value: float, low: float, high: float) -> float:
-    if type(value) not in (int, float) or not low <= value <= high:
-        raise InputError(f"source.{name} is {value}. Give a number from {low:g} to {high:g}.")
-    return value
 
 
 def _token_stem(name: str) -> str:

@@ -1,6 +1,7 @@
 """Finds the drives under a path, and the files of each."""
 
 import re
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -109,6 +110,7 @@ def _files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     return sorted((path for path in folder.glob("[!.]*") if path.suffix.lower() in suffixes), key=_natural_order)
 
 
-def _natural_order(path: Path) -> tuple[list[str | int], str]:
-    parts = re.split(r"(\d+)", path.stem.casefold())
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)], path.name
+def _natural_order(path: Path) -> tuple[list[str | Decimal], str]:
+    """A time in seconds has a fraction, which cam1.10 has not."""
+    parts = re.split(r"(^\d+\.\d+$|\d{9,}\.\d+|\d+)", path.stem.casefold())
+    return [Decimal(part) if place % 2 else part for place, part in enumerate(parts)], path.name

@@ -39,6 +39,8 @@ def read_settings(path: Path) -> Settings:
         weather = str(entries.get("weather", "unknown"))
         if weather.upper() not in Weather.__members__:
             raise ValueError(f"weather is {weather!r}, and must be one of {', '.join(Weather.__members__).lower()}")
+        if "east" in entries and "latitude" not in entries:
+            raise ValueError("east needs latitude and longitude")
         return Settings(
             _number(entries, "rate_hz", *RATES_HZ) if "rate_hz" in entries else None,
             _place(entries, zone) if entries.keys() & {"latitude", "longitude"} else None,

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from drivegen.datamodules.errors import InputError
+from drivegen.datamodules.errors import InputError, check_number
 from drivegen.datamodules.scene.camera import Camera
 from drivegen.datamodules.scene.sun import Place, Sun, sun_positions
 from drivegen.datamodules.sources.stitching import STITCHES, stitch
@@ -34,10 +34,13 @@ class Lamp(IntEnum):
     GREEN = 2
 
 
-def weather_named(setting: str, name: object) -> Weather | None:
-    if name is not None and str(name).lower() not in ("clear", "rain"):
-        raise InputError(f"{setting} is {name!r}. Give clear, rain or null.")
-    return None if name is None else Weather[str(name).upper()]
+def check_sky(group: str, settings: Any) -> None:
+    """The weather, hour and sun that a config asks for. Any may be null."""
+    if settings.weather is not None and str(settings.weather).lower() not in ("clear", "rain"):
+        raise InputError(f"{group}.weather is {settings.weather!r}. Give clear, rain or null.")
+    for name, least, most in ("hour", 0, 24), ("sun_elevation_deg", -90, 90), ("sun_azimuth_deg", 0, 360):
+        if (value := getattr(settings, name)) is not None:
+            check_number(f"{group}.{name}", value, least, most)
 
 
 class Image(NamedTuple):

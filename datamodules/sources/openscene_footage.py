@@ -36,10 +36,11 @@ class OpenSceneFootage(Footage):
         if not self.blobs.is_dir():
             raise InputError(f"{self.blobs}: no sensor data here. Download it, or pass clips=false.")
         scenes = [self.frames[frame] for frame in self.scene_frames]
-        with reading(self.blobs, "the log's sensors", "Pass clips=false."):
+        with reading(self.blobs, "the log's sensors", "Pass lidar=null or clips=false."):
             names = [frame["cams"][CHANNELS[camera]]["data_path"] for frame in scenes for camera in sorted(cameras)]
             names += [frame["lidar_path"] for frame in scenes if lidar]
-        if missing := [name for name in dict.fromkeys(names) if not (self.blobs / name).is_file()]:
+            missing = [name for name in dict.fromkeys(names) if not (self.blobs / name).is_file()]
+        if missing:
             raise InputError(
                 f"{self.blobs}: {len(missing)} sensor files of a log's scenes are missing ({some_of(missing)}). "
                 "Download them, pass the split's source.filter, or pass clips=false."

@@ -10,8 +10,8 @@ from drivegen.evaluators.closed_loop.state import FUTURE_TICKS, PAST_TICKS, TICK
 from drivegen.evaluators.closed_loop.stepping import arrive, take_plans
 from drivegen.evaluators.closed_loop.surroundings import surroundings_of
 from drivegen.evaluators.pdms.filters import filters_for
-from drivegen.evaluators.pdms.scorer import SCORED_POSES
 from drivegen.evaluators.pdms.situation import HORIZON_TICKS, WORK
+from drivegen.evaluators.plan_shapes import SCORED_POSES
 
 
 class Simulation:

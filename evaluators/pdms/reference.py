@@ -90,7 +90,7 @@ def _references(
     rows, scorable = np.zeros(len(scenes), SCENE), list(proposals)
     for row, each in proposals.items():
         is_extended = row in extensions
-        plan = best_of(each, is_extended).poses[None, : HORIZON_TICKS + 1]
+        plan = best_of(each, is_extended)[None, : HORIZON_TICKS + 1]
         out = score_in(each.course, scenes[row].log.sightings, tracks[row], plan, extensions.get(row))[:, 0]
         rows[row] = each.course.scene
         rows[row].reference_progress = out[Column.PROGRESS_M] * gate_of(out, is_extended)

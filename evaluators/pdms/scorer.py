@@ -21,10 +21,11 @@ from drivegen.evaluators.pdms.cpu import score_on_cpu
 from drivegen.evaluators.pdms.explanation import Explanation, explain
 from drivegen.evaluators.pdms.filters import filters_for
 from drivegen.evaluators.pdms.scenes import Scenes
-from drivegen.evaluators.pdms.score import MAX_PLAN_VALUE, Batch, State
+from drivegen.evaluators.pdms.score import Batch, State
 from drivegen.evaluators.pdms.situation import HORIZON_TICKS
 from drivegen.evaluators.pdms.totals import SCORE_ROWS, Column, total_with_two_frames
 from drivegen.evaluators.pdms.two_frame_comfort import two_frame_comfort
+from drivegen.evaluators.plan_shapes import check_vocabulary_shape, scored_poses
 from drivegen.evaluators.versions import TWO_FRAME, V1, V2, Version, version_named
 
 if TYPE_CHECKING:
@@ -32,10 +33,6 @@ if TYPE_CHECKING:
 
 type Array = Any  # of NumPy or torch
 type Tokens = Iterable[str] | np.ndarray
-
-COLUMNS = V1.columns
-# How many of a plan's poses are scored: it may be 4 s or 5 s long, at 2 Hz or 10 Hz.
-SCORED_POSES = {8: 8, 10: 8, 40: 40, 50: 40}
 
 
 class PDMResult(NamedTuple):
@@ -183,26 +180,6 @@ def result_of(out: Array, metric: Version) -> Result:
     if metric == V2:
         columns[TWO_FRAME] = library_of(out).where(valid, math.nan, out[Column.VALID])
     return kind(**columns)
-
-
-def are_valid(plans: np.ndarray) -> np.ndarray:
-    """What the result's `valid` would say."""
-    return (np.abs(plans[..., : SCORED_POSES[plans.shape[-2]], :]) <= MAX_PLAN_VALUE).all(axis=(-2, -1))
-
-
-def check_vocabulary_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) != 3 or not shape[0] or shape[1] not in SCORED_POSES or shape[2] != 3:
-        raise InputError(f"the vocabulary has the shape {list(shape)}. Give [K, 8, 3] at 2 Hz, or [K, 40, 3] at 10 Hz.")
-
-
-def scored_poses(shape: tuple[int, ...], scenes: int) -> int:
-    """How many poses of plans of this shape are scored. Any other shape is refused."""
-    if len(shape) not in (3, 4) or shape[0] != scenes or shape[-2] not in SCORED_POSES or shape[-1] != 3:
-        raise InputError(
-            f"plans have the shape {list(shape)}. For {scenes} tokens, give [{scenes}, 8, 3] or [{scenes}, K, 8, 3]: "
-            "x, y and heading at 2 Hz, or 40 such poses at 10 Hz."
-        )
-    return SCORED_POSES[shape[-2]]
 
 
 def checked_device(device: Any) -> str:

@@ -1,7 +1,7 @@
 """The report of a co-evaluation."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,7 +12,7 @@ from drivegen.datamodules.rendering.birds_eye import draw_scene
 from drivegen.datamodules.rendering.overlay import enlarged_frames
 from drivegen.datamodules.videos import webm_bytes
 from drivegen.evaluators.bpt import SIGNIFICANCE
-from drivegen.evaluators.coevaluation import CEILING, FLOOR, MATCHED, TRUE, Coevaluation, Trial
+from drivegen.evaluators.coevaluation import CEILING, FLOOR, MATCHED, Coevaluation, Trial
 from drivegen.evaluators.plans import load_plans, load_samples
 from drivegen.evaluators.report.charts import chart_url, panels
 from drivegen.evaluators.report.pages import data_url, write_page
@@ -62,8 +62,13 @@ def charts_of(study: Coevaluation) -> dict[str, Figure]:
 def compared_variants(study: Coevaluation) -> list[str]:
     """Those that should look like the real video; failing that, the first of the others."""
     others = [name for name in study.trials if name not in (CEILING, FLOOR)]
-    outside = [name for name in others if "videos" in study.trials[name].dataset.manifest.config.get("generated", {})]
+    outside = [name for name in others if "videos" in _making_of(study.trials[name])]
     return [name for name in others if name == MATCHED or name in outside] or others[:1]
+
+
+def _making_of(trial: Trial) -> dict[str, Any]:
+    """The settings of `generate`, if it made the video."""
+    return trial.dataset.manifest.config.get("generated", {})
 
 
 def most_different(study: Coevaluation, trial: Trial) -> list[int]:
@@ -131,10 +136,10 @@ def _histograms(study: Coevaluation) -> Figure | None:
 
 def _skies(study: Coevaluation) -> Figure | None:
     """Over all variants that show a sky, so that a sweep fills the steps that the logs leave empty."""
-    shown = {name: trial for name, trial in study.trials.items() if name not in (CEILING, FLOOR) and name[:3] != "no_"}
+    others = [trial for name, trial in study.trials.items() if name not in (CEILING, FLOOR)]
     groups = {
-        "Real video": [study.real, *(trial for name, trial in shown.items() if name.startswith(TRUE))],
-        "Generated video": [trial for name, trial in shown.items() if not name.startswith(TRUE)],
+        "Real video": [study.real, *(each for each in others if not _making_of(each))],
+        "Generated video": [each for each in others if (made := _making_of(each)) and not made["conditions"]["drop"]],
     }
     groups = {
         title: trials for title, trials in groups.items() if any(np.isfinite(each.skies[0]).any() for each in trials)

@@ -17,12 +17,14 @@ from drivegen.evaluators.closed_loop.rollouts import Rollout
 from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.report.pages import data_url
 from drivegen.evaluators.report.rollouts import played
+from drivegen.evaluators.versions import V1
 
 
 class Outcome(NamedTuple):
     scores: Mapping[str, float]
     plans: np.ndarray | None = None  # [seeds, poses, 3]
     rollout: Rollout | None = None  # in closed loop
+    metric: str = V1.name  # that `plans` were scored by
 
 
 class Card(NamedTuple):
@@ -46,7 +48,9 @@ class Cards:
         facts = ["ego status unknown"]
         if scene.ego.has_pose:
             facts = [f"{np.hypot(*scene.ego.velocity):.1f} m/s", f"command: {Command(scene.ego.command).name.lower()}"]
-        faults, drawn = self._faults(scene, outcome.plans) if outcome and outcome.plans is not None else ([], {})
+        faults, drawn = (
+            self._faults(scene, outcome.plans, outcome.metric) if outcome and outcome.plans is not None else ([], {})
+        )
         birds_eye = data_url("image/png", png_bytes(draw_scene(scene, **drawn)))
         videos = [self._video(samples, token) for samples in self._samples]
         if outcome and outcome.rollout:
@@ -68,9 +72,9 @@ class Cards:
         frames = enlarged_frames(sample.clip, sample.layout if self._overlay else None, (SIZE_PX, SIZE_PX))
         return ", ".join(caption), data_url("video/webm", webm_bytes(frames, np.flatnonzero(sample.clip.valid)))
 
-    def _faults(self, scene: Scene, plans: np.ndarray) -> tuple[list[str], dict[str, Any]]:
+    def _faults(self, scene: Scene, plans: np.ndarray, metric: str) -> tuple[list[str], dict[str, Any]]:
         """Of the worst seed: in words, and as `draw_scene` takes them."""
-        scorer = PDMScorer(self._dataset)
+        scorer = PDMScorer(self._dataset, metric=metric)
         plan = plans[scorer(plans[None], [scene.token]).score.argmin()]
         why = scorer.explain(plan[None], [scene.token])
         faults, drawn = [], {"plan": plan, "fault_point": why.off_road_point[0]}

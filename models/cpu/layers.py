@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from drivegen.datamodules.threads import on_all_cores
 from drivegen.models.cpu.pooling import StemPool
 from drivegen.models.cpu.product import PackedLinear
 from drivegen.models.cpu.winograd import WinogradConv
@@ -39,8 +39,4 @@ def on_each_core(work: Callable[..., Tensor], *batch: Tensor | None) -> Tensor:
         with torch.inference_mode():
             return work(*(None if each is None else each[first : first + size] for each in batch))
 
-    try:
-        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            return torch.cat(list(pool.map(run, range(0, scenes, size))))
-    finally:
-        torch.set_num_threads(threads)
+    return torch.cat(list(on_all_cores(run, range(0, scenes, size))))

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from lightning.fabric.utilities import move_data_to_device
 
 from drivegen.datamodules.clips.batch import Batch
 from drivegen.datamodules.clips.loading import collated
+from drivegen.datamodules.threads import on_all_cores
 from drivegen.models.cpu.memory import keep_freed_memory
 from drivegen.models.generator.generator import Generator, setting_of
 from drivegen.models.generator.sampling import Sampling
@@ -34,13 +34,8 @@ class Filming:
             yield from itertools.chain.from_iterable(map(self._film, batches))
             return
         # Our layers are too small to share among cores, and unlike diffusers' they keep no state between calls.
-        threads = torch.get_num_threads()
-        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            try:
-                for some in itertools.batched(batches, 8 * threads):
-                    yield from itertools.chain.from_iterable(pool.map(self._film, some))
-            finally:
-                torch.set_num_threads(threads)
+        for some in itertools.batched(batches, 8 * torch.get_num_threads()):
+            yield from itertools.chain.from_iterable(list(on_all_cores(self._film, some)))
 
     def _film(self, scenes: Sequence[Batch]) -> np.ndarray:
         batch = move_data_to_device(collated(list(scenes)), self.generator.device)

@@ -24,7 +24,7 @@ from drivegen.models.generator.conditions import (
     randomly_dropped,
     without,
 )
-from drivegen.models.generator.frames import Latents, Pixels, grouped, to_pixels, to_video
+from drivegen.models.generator.frames import Latents, Pixels, Video, grouped, to_pixels, to_video
 from drivegen.models.generator.pretrained import PretrainedTokenizer, Wan
 from drivegen.models.generator.sampling import Sampling, denoise, scene_noise, training_levels, with_shared_part
 from drivegen.models.generator.shape import Shape
@@ -47,6 +47,7 @@ class Generator(Learner):
     """conf/model/generator.yaml explains the settings."""
 
     sensors = ("clip",)
+    optional_parts = ("refiner",)
 
     def __init__(
         self,
@@ -67,8 +68,6 @@ class Generator(Learner):
     ) -> None:
         super().__init__(**training)
         require("time", time, ("sun", "clock"))
-        for name, switch in ("sketches", sketches), ("cache_latents", cache_latents):
-            require(name, switch, (True, False))
         for name, share in ("drop", drop), ("shared_noise", shared_noise), ("ema_decay", ema_decay):
             check_number(f"model.{name}", share, 0, 0.99999)
         self.shape, self.vae, self.tokenizer_checkpoint = Shape(**shape or {}), vae, tokenizer_checkpoint
@@ -87,7 +86,17 @@ class Generator(Learner):
     def generate(
         self, tokens: Sequence[str], setting: Setting, sampling: Sampling, dropped: Sequence[str] = ()
     ) -> Pixels:
-        given, drawn = without(self.encoder.known(setting), dropped), self.draw(setting)
+        given = without(self.encoder.known(setting), dropped)
+        video = self.film(tokens, setting, sampling, given, self.draw(setting))
+        if not video.isfinite().all():
+            raise InputError(
+                f"The video of {tokens[0]}'s batch is not finite. Give precision=32-true, or less guidance."
+            )
+        return to_pixels(video) * setting.frames[:, :, None, None, None]
+
+    def film(
+        self, tokens: Sequence[str], setting: Setting, sampling: Sampling, given: Given, drawn: Drawn | None
+    ) -> Video:
         sketches = self.encode_sketches(drawn, setting)
         shown = self.prepare(setting, sketches, given)
         blind = None if sampling.guidance == 1 else self.prepare(setting, sketches, torch.zeros_like(given))
@@ -100,12 +109,7 @@ class Generator(Learner):
         # Few training clips stand still, so the network would let the scenery drift. One noise for all frames holds it.
         stands = given[:, EGO] & (setting.rig.poses[..., :2].norm(dim=-1).amax(dim=1) < STANDING_WITHIN_M)
         noise = with_shared_part(noise, self.shared_noise).where(~stands.view(-1, 1, 1, 1, 1), noise[:, :1])
-        video = self.tokenizer.decode(denoise(velocity, noise, sampling.steps))
-        if not video.isfinite().all():
-            raise InputError(
-                f"The video of {tokens[0]}'s batch is not finite. Give precision=32-true, or less guidance."
-            )
-        return to_pixels(video) * setting.frames[:, :, None, None, None]
+        return self.tokenizer.decode(denoise(velocity, noise, sampling.steps))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         setting, (latents, sketches) = setting_of(batch), self._latents_and_sketches(batch)

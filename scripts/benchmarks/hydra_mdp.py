@@ -18,7 +18,7 @@ from drivegen.models.muon import Muon
 from drivegen.models.precision import autocast, precision_for
 from drivegen.scripts.application import build
 from drivegen.scripts.benchmarks.timing import report
-from drivegen.scripts.label import teach
+from drivegen.scripts.teaching import teach
 
 STEPS = 16
 

@@ -98,6 +98,10 @@ def test_shards_stream_from_a_server_that_drops_a_connection(town, tmp_path, mon
         with pytest.raises(InputError, match="damaged or cut"):
             list(scene_loader(url, ["clip"], 20, tokens=tokens))
         assert not shard.exists()
+        (index := Dataset(url).folder / "tokens.npy").write_bytes(index.read_bytes()[:-1] + b"?")
+        with pytest.raises(InputError, match="damaged"):
+            Dataset(url)
+        assert Dataset(url).tokens[:20] == tokens
         server.shutdown()
     assert torch.equal(streamed.clip.video, local.clip.video)
     assert sum(path.endswith(".tar") for path in asked) == 4

@@ -5,7 +5,12 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
+import yaml
+
+from drivegen import conf
 from drivegen.datamodules.dataset import Dataset
+from drivegen.scripts.application import SWITCHES
 
 
 def test_a_sweep_does_not_land_among_another_sweeps_results(drivegen, refusal, town):
@@ -63,3 +68,17 @@ def test_files_that_changed_behind_a_result_are_noticed(drivegen, refusal, town)
 def test_settings_of_the_wrong_kind(refusal):
     for setting in "view=true", "clip=null", "ray=false":
         assert f"{setting.partition('=')[0]} is" in refusal("prepare", "source=town", setting)
+
+
+def test_every_switch_of_the_configs_is_checked_as_one():
+    def switches(node):
+        for key, value in node.items():
+            yield from switches(value) if isinstance(value, dict) else [key] * isinstance(value, bool)
+
+    configs = (yaml.safe_load(path.read_text()) for path in Path(conf.__file__).parent.rglob("*.yaml"))
+    assert {key for config in configs for key in switches(config)} <= SWITCHES
+
+
+@pytest.mark.parametrize("setting", ["checkpoint_steps=null", "model.learning_rate=fast", "model.latent=no"])
+def test_a_mistyped_value_of_training_is_named(refusal, town, setting):
+    assert f"{setting.partition('=')[0]} is" in refusal("train", f"data={town}", "model=transfuser_small", setting)

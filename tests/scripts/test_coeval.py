@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -130,6 +131,18 @@ def test_finished_steps_are_reused_and_no_result_is_lost(drivegen, refusal, few,
     drivegen("coeval", "data=moved", *BLIND, "variants=[wrong_scene]", "samples=12", "cache=a/steps", "out=b")
 
 
+def test_an_edited_planner_runs_again(drivegen, few, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    monkeypatch.syspath_prepend(tmp_path)
+    for speed in 1, 9:
+        plan = f"lambda self, seen: numpy.full((len(seen.tokens), 10, 3), {speed}.0)"
+        (tmp_path / "edited.py").write_text(f"import numpy\nclass Mine:\n    plan = {plan}\n")
+        sys.modules.pop("edited", None)
+        own = "planner=null", "+model={_target_:edited.Mine}", "samples=0", "fvd=false", "variants=[real]"
+        drivegen("coeval", f"data={few}", *own, "sweep=null", "cache=steps", f"out={speed}")
+    assert rows_of(tmp_path / "1/coeval.csv")[0]["ade_5s"] != rows_of(tmp_path / "9/coeval.csv")[0]["ade_5s"]
+
+
 def test_another_generators_clips_get_a_row(drivegen, refusal, few, tmp_path):
     samples, folder = Samples(Dataset(few), ["clip"]), tmp_path / "=theirs"
     folder.mkdir()
@@ -177,6 +190,7 @@ def test_a_sweep_adds_a_generated_and_a_true_variant_for_each_sky(drivegen, few,
         (["planner=null", "model=ltf_small"], "model.camera=clip"),
         (["planner=town_generator"], "not a planner"),
         (["generator=town_emma"], "holds a EMMA"),
+        (["sweep.weather=[rain]"], "sweep.sun_elevation_deg"),
         (["videos=absent"], "not a folder"),
     ],
 )

@@ -13,6 +13,7 @@ from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.sources.town.source import Town
 from drivegen.models.checkpoints import SHIPPED, read_checkpoint
 from drivegen.models.generator.filming import Filming
+from drivegen.models.generator.generator import Generator
 from tests.support import TINY_SHAPE, files_in, prepare_from
 
 TINY = [f"model.shape.{key}={value}" for key, value in TINY_SHAPE.items()]
@@ -120,6 +121,8 @@ def test_turning_the_sun_turns_its_bearing():
         (["checkpoint=town_probe"], "holds a Probe"),
         (["checkpoint=absent"], "town_generator"),
         (["steps=0"], "steps"),
+        (["conditions.hour="], "from 0 to 24"),
+        (["seed=null"], "seed is None"),
         (["device=tpu"], "cpu, cuda"),
     ],
 )
@@ -174,6 +177,37 @@ def test_a_tokenizer_and_a_generator_train_with_cached_latents_and_log_videos(dr
     assert all(tensor.equal(best.weights[name]) for name, tensor in tokenizer.weights.items())
     last, name = torch.load(tmp_path / "cached/last.ckpt", weights_only=True), "backbone.out.weight"
     assert not last["state_dict"][name].equal(last["current_model_state"][name])
+
+
+def test_a_resumed_run_keeps_its_cache(drivegen, few, tmp_path, monkeypatch):
+    shutil.copytree(few, "data")
+    run = "train", "data=data", "model=generator_small", *TINY, "model.cache_latents=true", "checkpoint_steps=1"
+    run += "datamodule.val_share=0", "datamodule.batch_size=1", "trainer.max_epochs=1"
+    drivegen(*run, "out=whole")
+    losses = Generator.losses
+    with monkeypatch.context() as patch:
+        patch.setattr(Generator, "losses", lambda self, batch: 1 / 0 if self.global_step else losses(self, batch))
+        with pytest.raises(ZeroDivisionError):
+            drivegen(*run, "out=resumed")
+    assert "Resuming" in drivegen(*run, "out=resumed")
+    assert len(list(tmp_path.glob("data/cache/*.npy"))) == 1
+
+
+def test_a_refiner_trains_behind_a_generator_that_stays_as_it_is(drivegen, refusal, few, tmp_path):
+    shutil.copytree(few, "data")
+    run = "data=data", "datamodule.val_share=0", "datamodule.batch_size=3", "trainer.max_epochs=1"
+    drivegen("train", "model=generator_small", *TINY, *run, "out=plain")
+    drivegen("train", "model=emma_encoder", *run, "out=critic")
+    refining = "train", "model=generator_refined", "model.refiner_width=8", "model.critic=critic/best.ckpt", *TINY, *run
+    assert "checkpoint=" in refusal(*refining)
+    drivegen(*refining, "checkpoint=plain/best.ckpt", "trainer.max_epochs=4", "out=refined")
+    plain, refined = (read_checkpoint(f"{name}/best.ckpt").weights for name in ("plain", "refined"))
+    assert {name.partition(".")[0] for name in refined.keys() - plain.keys()} == {"refiner"}
+    assert all(tensor.equal(refined[name]) for name, tensor in plain.items())
+    assert refined["refiner.out.weight"].any()
+    # The refiner knows one generator's faults, so training that generator further leaves it behind.
+    drivegen("train", "model=generator_small", *TINY, *run, "checkpoint=refined/best.ckpt", "out=further")
+    assert read_checkpoint("further/best.ckpt").weights.keys() == plain.keys()
 
 
 def test_shipped_weights_stay_small():

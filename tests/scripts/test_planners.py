@@ -1,5 +1,6 @@
 """What `evaluate` shows a planner, ours or a user's, and what it refuses."""
 
+import json
 import re
 import shlex
 import sys
@@ -93,3 +94,19 @@ def test_sensors_of_another_extent_are_refused(drivegen, refusal, unusual):
     # LTF reads no LiDAR, but its targets have the LiDAR's range.
     drivegen("evaluate", data, "model=ltf_small")
     assert "lidar.range_m=16" in refusal("train", data, "model=ltf_small", "datamodule.val_share=0")
+
+
+def test_a_failed_plan_stands_still_in_the_mean_error(drivegen, town, monkeypatch):
+    for value in "0", "nan":
+        monkeypatch.setattr(Spy, "plan", lambda _, seen, value=value: np.full((len(seen.tokens), 8, 3), float(value)))
+        drivegen(
+            "evaluate", f"data={town}", "model=constant_velocity", f"model._target_={__name__}.Spy", f"out={value}"
+        )
+    standing, failed = (json.loads(Path(out, "summary.json").read_text())["measures"] for out in ("0", "nan"))
+    assert failed == standing
+    assert failed["ade_4s"] > 5
+
+
+def test_untrained_weights_are_seeded_and_noted(drivegen, town):
+    assert all("untrained" in drivegen("evaluate", f"data={town}", "model=ego_mlp", f"out={out}") for out in "ab")
+    assert Path("a/scores.csv").read_text() == Path("b/scores.csv").read_text()

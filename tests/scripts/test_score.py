@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from drivegen.evaluators.pdms.scorer import COLUMNS
+from drivegen.evaluators.versions import V1
 from tests.support import Street, files_in, prepare_from, straight
 
 
@@ -48,8 +48,8 @@ def test_a_sweep_of_baselines_gives_the_devkits_rows(drivegen, openscene, record
     drivegen("evaluate", "-m", f"data={openscene}", "model=human,constant_velocity,pdm_closed", "out=sweep")
     for job in 0, 1:
         found = rows(f"sweep/{job}/scores.csv")
-        assert list(found[recorded["tokens"][0]]) == ["token", "valid", *COLUMNS]
-        scores = [[float(found[token][name]) for name in COLUMNS] for token in recorded["tokens"]]
+        assert list(found[recorded["tokens"][0]]) == ["token", "valid", *V1.columns]
+        scores = [[float(found[token][name]) for name in V1.columns] for token in recorded["tokens"]]
         np.testing.assert_allclose(scores, recorded["scores"][:, job], atol=1e-4)
     assert np.load("sweep/2/plans.npz")["plans"].shape == (332, 8, 3)
     drivegen("score", f"data={openscene}", "plans=sweep/2/plans.npz", "out=again")

@@ -2,6 +2,8 @@ import csv
 
 import pytest
 
+from drivegen.evaluators import PDMScorer
+
 
 def test_the_worst_scenes_come_first_and_their_clips_play(drivegen, town, tmp_path, open_page):
     drivegen("evaluate", f"data={town}", "model=constant_velocity", "out=<script>")
@@ -50,3 +52,13 @@ def test_a_rollout_plays_with_what_the_car_hit(drivegen, town, tmp_path, open_pa
         )
         >= 4
     )
+
+
+def test_faults_are_told_by_the_rules_of_the_results_version(drivegen, town, monkeypatch):
+    drivegen("evaluate", f"data={town}", "model=constant_velocity", "metric=epdms", "out=result")
+    explain, versions = PDMScorer.explain, []
+    monkeypatch.setattr(
+        PDMScorer, "explain", lambda self, *each: versions.append(self.metric.name) or explain(self, *each)
+    )
+    drivegen("show", f"data={town}", "results=result", "scenes=1", "out=page")
+    assert versions == ["epdms"]

@@ -13,9 +13,9 @@ import pytest
 import torch
 from filelock import FileLock
 
-from drivegen.evaluators.pdms.scorer import COLUMNS
 from drivegen.evaluators.plans import load_plans
 from drivegen.evaluators.submission import TEAM_KEYS
+from drivegen.evaluators.versions import V1
 from drivegen.models.checkpoints import read_checkpoint
 from tests.commands import run_command
 from tests.support import files_in
@@ -77,7 +77,7 @@ def test_each_epoch_logs_the_subscores_and_the_best_one_is_kept(drivegen, town):
     drivegen("train", f"data={town}", "model=ego_mlp", *QUICK, *settings, "out=run")
     epochs = [row for row in rows_of("run/logs/version_0/metrics.csv") if row["val/score"]]
     assert len(epochs) == 6
-    assert all(row[f"val/{column}"] for row in epochs for column in COLUMNS)
+    assert all(row[f"val/{column}"] for row in epochs for column in V1.columns)
     scores = [float(row["val/score"]) for row in epochs]
     assert max(scores) > scores[-1], "the last epoch must not be the best, or this shows nothing"
     assert scores[json_in("run/training.json")["best_epoch"]] == max(scores)
@@ -169,7 +169,7 @@ def test_an_offline_wandb_sweep_holds_curves_tables_and_pictures(drivegen, town,
         (table,) = map(json_in, run.rglob("subscores*.table.json"))
         (row,) = (dict(zip(table["columns"], row, strict=True)) for row in table["data"])
         (means,) = json_in(f"my_sweep/{job}/training.json")["validation"]
-        assert {column: row[column] for column in COLUMNS} == {column: means[column] for column in COLUMNS}
+        assert {column: row[column] for column in V1.columns} == {column: means[column] for column in V1.columns}
         assert len(list(run.rglob("worst_scenes*.png"))) == min(8, row["scenes"])
         record, scores = next(run.glob("*.wandb")).read_bytes(), scores_in(f"my_sweep/{job}")
         for words in "train/loss", "val/score", f"my_sweep/{job}", min(scores, key=scores.get):
@@ -228,3 +228,10 @@ def test_a_folder_in_use_is_left_alone(refusal, town):
         assert "another run" in refusal("train", f"data={town}", "model=ego_mlp", "out=busy")
     Path("busy/notes.txt").touch()
     assert "already holds files" in refusal("train", f"data={town}", "model=ego_mlp", "out=busy")
+
+
+def test_weights_go_on_only_under_the_settings_that_they_were_trained_with(drivegen, refusal, town):
+    run, status = ("train", f"data={town}", "model=ego_mlp", *QUICK), "model.ego_status=[command,velocity,acceleration]"
+    drivegen(*run, status, "out=first")
+    assert status in refusal(*run, "checkpoint=first/best.ckpt").replace("'", "")
+    assert "Wrote" in drivegen(*run, status, "checkpoint=first/best.ckpt", "out=second")

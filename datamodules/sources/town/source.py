@@ -14,7 +14,7 @@ from drivegen.datamodules.scene.poses import poses_to_local, wrap_angles
 from drivegen.datamodules.scene.road_map import RoadMap
 from drivegen.datamodules.scene.sun import Place, Sun
 from drivegen.datamodules.scene.vehicle import TICK_S
-from drivegen.datamodules.sources.footage import BOX, Footage, Weather, weather_named
+from drivegen.datamodules.sources.footage import BOX, Footage, Weather, check_sky
 from drivegen.datamodules.sources.source import Recording, Source
 from drivegen.datamodules.sources.town.streets import Streets, lay_out, road_map_of
 from drivegen.datamodules.sources.town.traffic import Traffic, simulate
@@ -52,11 +52,8 @@ class Town(Source):
         check_number("source.scenes", self.scenes, 1, MAX_SCENES, whole=True)
         check_number("source.seed", self.seed, 0, 2**32, whole=True)
         check_number("source.scenes_per_log", self.scenes_per_log, 1, SCENES_PER_LOG, whole=True)
-        check_number("source.looks_seed", self.looks_seed or 0, 0, 2**32, whole=True)
-        check_number("source.hour", self.hour or 0, 0, 24)
-        check_number("source.sun_elevation_deg", self.sun_elevation_deg or 0, -90, 90)
-        check_number("source.sun_azimuth_deg", self.sun_azimuth_deg or 0, 0, 360)
-        weather_named("source.weather", self.weather)
+        check_number("source.looks_seed", 0 if self.looks_seed is None else self.looks_seed, 0, 2**32, whole=True)
+        check_sky("source", self)
         if self.sun_elevation_deg is not None and self.hour is not None:
             raise InputError("source.hour and source.sun_elevation_deg both place the sun. Give one of them.")
         if self.sun_elevation_deg is None and self.sun_azimuth_deg is not None:

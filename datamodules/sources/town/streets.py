@@ -60,7 +60,6 @@ class Street(NamedTuple):
 
 
 class Junction(NamedTuple):
-    center: Poses  # heading as the route arrives
     turn: Turn  # the route's
     approaches: list[Way]  # the route's, then those from its right, from ahead and from its left
 
@@ -153,7 +152,7 @@ def _connect(
         streets.route.append(
             street(line, [int(random.integers(45, len(line) - 25))] if random.random() < 0.6 and len(line) > 80 else [])
         )
-    for (line, turn, exits), before, after in zip(steps, streets.route, streets.route[1:], strict=False):
+    for (_, turn, exits), before, after in zip(steps, streets.route, streets.route[1:], strict=False):
         outward = {each: after if each == turn else street(exits[each], []) for each in Turn}
         streets.arms.extend(arm for arm in outward.values() if arm is not after)
         # Anticlockwise around the junction, so that a right turn leads to the next side.
@@ -165,7 +164,7 @@ def _connect(
             across = _line(approach.line[-1], np.full(count, each / reach), length / count)
             across[-1] = beyond.line[0]
             approach.onward[each] = Way(next(ids), across, is_connector=True), beyond
-        streets.junctions.append(Junction(poses_from_local(line[-1], np.array([reach, 0, 0])), turn, approaches))
+        streets.junctions.append(Junction(turn, approaches))
     return streets
 
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from drivegen.datamodules.errors import InputError, check_number, some_of
 from drivegen.datamodules.scene.idm import Driver
-from drivegen.datamodules.scene.log import TICKS_PER_FRAME, Scene
+from drivegen.datamodules.scene.log import FUTURE_FRAMES, Scene
 from drivegen.datamodules.scene.map_building import distances
-from drivegen.datamodules.scene.planner import Observation
+from drivegen.datamodules.scene.planner import Observation, at_2_hz
 from drivegen.datamodules.scene.polyline import LEG
 from drivegen.datamodules.scene.poses import poses_of, poses_to_local
 from drivegen.datamodules.scene.vehicle import footprint
@@ -45,12 +45,6 @@ class Proposals(NamedTuple):
     red_lanes: list[int]
 
 
-class ClosedPlan(NamedTuple):
-    course: Course
-    poses: np.ndarray  # [51, 3] at 10 Hz in the ego frame. The first is on the chosen path, not where the car is.
-    proposal_scores: np.ndarray
-
-
 @dataclass(frozen=True)
 class PDMClosed:
     """PDM-Closed as a Planner. The defaults are NAVSIM's. With one offset and one share, it is plain IDM."""
@@ -65,6 +59,8 @@ class PDMClosed:
     privileged = True
 
     def __post_init__(self) -> None:
+        if self.poses not in (8, FUTURE_FRAMES):
+            raise InputError(f"model.poses is {self.poses!r}. Give 8 or {FUTURE_FRAMES}.")
         for name, least, most in ("offsets_m", -4, 4), ("speed_limit_shares", 0.01, 3):
             if not isinstance(values := getattr(self, name), list | tuple) or not 1 <= len(values) <= MAX_CHOICES:
                 raise InputError(f"model.{name} is {values!r}. Give a list of 1 to {MAX_CHOICES} numbers.")
@@ -78,8 +74,8 @@ class PDMClosed:
         return Driver(*(float(getattr(self, name)) for name in Driver._fields[:-1]))  # type: ignore[arg-type]
 
     def plan(self, observation: Observation) -> np.ndarray:
-        plans = np.stack([best_of(proposals_for(scene, self), False).poses for scene in observation.scenes])
-        return plans[:, TICKS_PER_FRAME::TICKS_PER_FRAME][:, : self.poses]
+        plans = np.stack([best_of(proposals_for(scene, self), False) for scene in observation.scenes])
+        return at_2_hz(plans)[:, : self.poses]
 
     def drive(self, simulation: Any) -> np.ndarray:
         from drivegen.evaluators.closed_loop.replanning import replan
@@ -88,10 +84,6 @@ class PDMClosed:
 
 
 OFFICIAL = PDMClosed()
-
-
-def plan_closed(scene: Scene, is_extended: bool = False) -> ClosedPlan:
-    return best_of(proposals_for(scene), is_extended)
 
 
 def proposals_for(scene: Scene, planner: PDMClosed = OFFICIAL) -> Proposals:
@@ -118,7 +110,8 @@ def proposals_for(scene: Scene, planner: PDMClosed = OFFICIAL) -> Proposals:
     return Proposals(course, plans, expected.sightings, tracks, red_lanes)
 
 
-def best_of(proposals: Proposals, is_extended: bool) -> ClosedPlan:
+def best_of(proposals: Proposals, is_extended: bool) -> np.ndarray:
+    """[51, 3] at 10 Hz in the ego frame. The first pose is on the chosen path, not where the car is."""
     course, plans, sightings, tracks, red_lanes = proposals
     extension = None
     if is_extended:
@@ -127,7 +120,7 @@ def best_of(proposals: Proposals, is_extended: bool) -> ClosedPlan:
         extension = extension_of(np.zeros(0, PAST), red)
     out = score_in(course, sightings, tracks, plans[:, : HORIZON_TICKS + 1], extension, HOLD_TICKS)
     scores = scores_among(out, is_extended)
-    return ClosedPlan(course, plans[scores.argmax()], scores)
+    return plans[scores.argmax()]
 
 
 def _scene_row(scene: Scene) -> Row:

@@ -15,8 +15,7 @@ from torch.nn import functional
 
 from drivegen.datamodules.clips.batch import Batch, Future
 from drivegen.datamodules.errors import InputError, check_number
-from drivegen.datamodules.scene.log import FUTURE_FRAMES, TICKS_PER_FRAME
-from drivegen.datamodules.scene.planner import Observation
+from drivegen.datamodules.scene.planner import Observation, at_2_hz
 from drivegen.datamodules.seeds import scene_random
 from drivegen.models.cpu.layers import on_each_core
 from drivegen.models.learning import require
@@ -88,8 +87,7 @@ class HydraMDP(TransFuser):
 
     def set_vocabulary(self, plans: np.ndarray, origin: str | Path) -> None:
         """Plans at 10 Hz are kept at 2 Hz, the rate at which planners answer."""
-        if plans.shape[1] > FUTURE_FRAMES:
-            plans = plans[:, TICKS_PER_FRAME - 1 :: TICKS_PER_FRAME]
+        plans = at_2_hz(plans)
         if len(plans) != len(self.vocabulary) or plans.shape[1] < self.poses:
             raise InputError(
                 f"{origin}: has {len(plans)} plans of {plans.shape[1]} poses at 2 Hz. "

@@ -277,3 +277,12 @@ def test_pictures_must_suit_each_other_and_the_camera(tmp_path):
     (tmp_path / "a/image7.png").write_bytes(png_bytes(picture(7)[:9]))
     with pytest.raises(InputError, match=r"image7\.png.*one size"):
         footage.check({"front"}, False)
+
+
+@pytest.mark.parametrize("name", [lambda n: 1_700_000_000 + n / 20, lambda n: n / 20, lambda n: f"cam1.{n}"])
+def test_images_named_by_their_time_come_in_its_order(tmp_path, name):
+    folder = write_images(tmp_path / "drive", 27)
+    for number in range(27):
+        (folder / f"image{number}.png").rename(folder / f"{name(number)}.png")
+    footage = read(folder).footage
+    assert [number_in(footage.image("front", frame)) for frame in range(27)] == list(range(27))

@@ -13,7 +13,7 @@ from drivegen.evaluators.closed_loop.driving import ClosedLoop, OpenLoop, at_2_h
 from drivegen.evaluators.closed_loop.observing import ego_histories
 from drivegen.evaluators.closed_loop.simulation import Simulation
 from drivegen.evaluators.closed_loop.stage import Stage
-from drivegen.evaluators.pdms.closed.planner import OFFICIAL, plan_closed
+from drivegen.evaluators.pdms.closed.planner import OFFICIAL, best_of, proposals_for
 from drivegen.evaluators.pdms.horizons import score_over
 from drivegen.models.planners.baselines import ConstantVelocity, Human
 
@@ -36,7 +36,10 @@ def test_planning_once_for_4_s_gives_the_devkits_rollout(openscene, recorded):
 
 def test_replanning_starts_with_the_plan_that_prepare_makes(openscene):
     stage = stage_of(openscene, 40)
-    ours, exact = OFFICIAL.drive(Simulation(stage)), np.array([plan_closed(scene).poses for scene in stage.scenes])
+    ours, exact = (
+        OFFICIAL.drive(Simulation(stage)),
+        np.array([best_of(proposals_for(scene), False) for scene in stage.scenes]),
+    )
     # Its corridor and its speed limit are found in another way, which changes the leader in a few scenes.
     assert (np.abs(ours - exact).max(axis=(1, 2)) < 1e-3).mean() > 0.9
 

@@ -19,7 +19,7 @@ from drivegen.datamodules.tables import table
 from drivegen.evaluators import InputError, PDMScorer
 from drivegen.evaluators.evaluator import Evaluator
 from drivegen.evaluators.metrics import PDMS
-from drivegen.evaluators.pdms.closed.planner import PDMClosed, plan_closed
+from drivegen.evaluators.pdms.closed.planner import PDMClosed, best_of, proposals_for
 from drivegen.evaluators.pdms.filters import filter_matrix, taps_of
 from drivegen.evaluators.pdms.reference import pdms_references
 from tests.support import NOW, Other, Street, prepare_from, straight
@@ -47,7 +47,7 @@ def test_pdm_closed_chooses_by_the_extended_score(scorer, answers, recorded):
     assert differs.sum() > 50
     for row in np.flatnonzero(differs & ~answers["tied"]):
         scene = scorer.dataset[scorer.dataset.numbers_of([answers["tokens"][row]])[0]]
-        poses = poses_from_local(poses_of(scene.ego), plan_closed(scene, is_extended=True).poses[:41])
+        poses = poses_from_local(poses_of(scene.ego), best_of(proposals_for(scene), is_extended=True)[:41])
         np.testing.assert_allclose(poses[:, :2], answers["reference_poses"][row, :, :2], atol=1e-3, rtol=0)
 
 

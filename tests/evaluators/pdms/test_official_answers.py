@@ -5,7 +5,7 @@ import pytest
 
 from drivegen.datamodules.scene.poses import poses_from_local, poses_of, wrap_angles
 from drivegen.evaluators import PDMScorer
-from drivegen.evaluators.pdms.closed.planner import plan_closed
+from drivegen.evaluators.pdms.closed.planner import best_of, proposals_for
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,8 @@ def test_rollouts(scorer, scenes, recorded):
 
 def test_pdm_closed(scenes, recorded):
     for row, scene in enumerate(scenes):
-        course, poses, _ = plan_closed(scene)
+        proposals = proposals_for(scene)
+        course, poses = proposals.course, best_of(proposals, False)
         areas = scene.road.areas
         lanes = areas["id"][np.isin(areas["owner"], course.route) & (areas["stop_point"] > areas["first_point"])]
         assert set(map(str, lanes)) == set(recorded["route_lane_ids"][row].split())

@@ -1,0 +1,103 @@
+"""A trained generator with a refiner behind it, and how that learns from the generator's own video.
+
+Shape letters are those of `frames.py`.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from drivegen.datamodules.clips.batch import Batch
+from drivegen.models.checkpoints import read_checkpoint
+from drivegen.models.generator.conditions import Given, Setting, without
+from drivegen.models.generator.critic import criticism
+from drivegen.models.generator.frames import Video, to_pixels
+from drivegen.models.generator.generator import Generator, setting_of
+from drivegen.models.generator.lessons import lesson_of
+from drivegen.models.generator.refiner import Refiner
+from drivegen.models.generator.sampling import Sampling
+from drivegen.models.generator.sketches import Drawn, shown_guides
+from drivegen.models.learning import Cache, fingerprint
+from drivegen.models.planners.emma.encoder_training import EncoderTraining
+from drivegen.models.planners.emma.small import FRAME_PIXELS, ROWS
+
+FRAMES_A_CLIP, FRAMES_A_STEP = 12, 3
+DRAFT_STEPS = 2
+SQUARED_WEIGHT = 3
+# A step takes half of the rows, from one of these shares of the height: mostly those around the horizon.
+FIRST_ROWS = torch.tensor([0, 4, 5, 5, 5, 6, 8]) / 16
+
+
+class RefinedGenerator(Generator):
+    """conf/model/generator_refined.yaml explains the settings."""
+
+    def __init__(self, refiner_width: int = 32, critic: str | None = None, **generator: Any) -> None:
+        super().__init__(**generator)
+        check_number("model.refiner_width", refiner_width, 1, 512, whole=True)
+        if not self.sketches:
+            raise InputError("The refiner draws by the sketches. Give model.sketches=true.")
+        if critic and self.shape.clip[1:] != (FRAME_PIXELS, FRAME_PIXELS):
+            raise InputError(f"A critic reads frames of {FRAME_PIXELS}x{FRAME_PIXELS}. Give model.critic=null.")
+        self.requires_grad_(False)
+        self.refiner, self.critic_checkpoint = Refiner(refiner_width), critic
+
+    def film(
+        self, tokens: Sequence[str], setting: Setting, sampling: Sampling, given: Given, drawn: Drawn | None
+    ) -> Video:
+        assert drawn is not None
+        drafts, guides = super().film(tokens, setting, sampling, given, drawn), shown_guides(drawn, setting, given)
+        return self.refiner(drafts.flatten(0, 1), guides.flatten(0, 1) / 127.5 - 1).view(drafts.shape)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        examples = self._examples(batch) if batch.cached is None else batch.cached
+        height = examples.shape[-2]
+        first = int(height * FIRST_ROWS[torch.randint(len(FIRST_ROWS), ())])
+        examples = examples[:, torch.randperm(FRAMES_A_CLIP)[:FRAMES_A_STEP], :, first : first + height // 2]
+        lesson = lesson_of(examples.flatten(0, 1).contiguous(memory_format=torch.channels_last))
+        # A mirrored world is more to learn from.
+        sides = [-1] * int(torch.randint(2, ()))
+        made = self.refiner(lesson.drafts.flip(sides), lesson.guides.flip(sides)).float().flip(sides)
+        errors = made - lesson.target
+        losses = {"pixels": (lesson.weights * (errors.abs() + SQUARED_WEIGHT * errors.square())).mean()}
+        if self.critic_checkpoint and first <= ROWS.start and ROWS.stop <= first + height // 2:
+            rows = slice(ROWS.start - first, ROWS.stop - first)
+            losses |= criticism(self._critic[0].to(self.device), made[:, :, rows], lesson.real[:, :, rows])
+        return losses
+
+    @cached_property
+    def _critic(self) -> list[EncoderTraining]:
+        """In a list, which keeps it out of our checkpoints."""
+        return [read_checkpoint(str(self.critic_checkpoint)).build_a(EncoderTraining).requires_grad_(False)]
+
+    def preview(self, batch: Batch) -> Pixels:
+        """The cached drafts, beside what the refiner makes of them, and the real frames."""
+        examples = self._examples(batch) if batch.cached is None else batch.cached
+        drafts, guides, real = (examples.flatten(0, 1) / 127.5 - 1).split([3, 9, 3], dim=1)
+        return to_pixels(
+            torch.cat([drafts, self.refiner(drafts, guides), real], dim=-1).unflatten(0, examples.shape[:2])
+        )
+
+    def fetch_pretrained(self) -> None:
+        raise InputError("The refiner learns from a trained generator's video. Give that as checkpoint=.")
+
+    def cache(self) -> Cache:
+        weights = "".join(map(fingerprint, (self.tokenizer, self.encoder, self.backbone)))
+        return Cache(f"drafts-{weights}", self._examples, (*self.sensors, *self.target_fields))
+
+    @torch.no_grad()
+    def _examples(self, batch: Batch) -> Tensor:
+        """Some frames of each clip, as bytes: the draft, its guides and the real frame."""
+        assert batch.clip is not None
+        assert batch.sketches is not None
+        setting = setting_of(batch)
+        given = self.encoder.known(setting)
+        given = without(given, ["map"]).where(torch.rand(len(given), 1, device=self.device) < self.drop / 2, given)
+        drafts = super().film(batch.tokens, setting, Sampling(DRAFT_STEPS), given, batch.sketches)
+        valid, scenes = batch.clip.valid, torch.arange(len(given), device=self.device)[:, None]
+        frames = torch.multinomial(valid.float(), FRAMES_A_CLIP, replacement=bool(valid.sum(1).min() < FRAMES_A_CLIP))
+        parts = drafts, shown_guides(batch.sketches, setting, given), batch.clip.video
+        draft, guides, real = (each[scenes, frames] for each in parts)
+        return torch.cat([to_pixels(draft), guides, real], dim=2)

@@ -1,0 +1,54 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from drivegen.datamodules.rendering.footage import front_camera
+from drivegen.datamodules.rendering.roadside import SIGHT_M, sketch_roadside
+from drivegen.datamodules.rendering.sketch import BACKDROP, SKY
+from drivegen.models.generator.lessons import lesson_of
+from drivegen.models.generator.refiner import Refiner
+
+FOCAL_PX = 64 / np.tan(np.radians(40))
+
+
+def roadside_of(road, poses):
+    rig = SimpleNamespace(**front_camera(128, 128, 0)._asdict(), calibrated=True, poses=np.array(poses, float))
+    layout = SimpleNamespace(road=np.array(road, float), road_valid=np.ones(len(road), bool), ground_z=0.0)
+    return sketch_roadside(rig, layout, (128, 128)) / 255
+
+
+@pytest.mark.parametrize("column", [10, 40, 100])
+def test_the_haze_beside_a_straight_road_is_what_geometry_gives(column):
+    (haze,) = roadside_of([(-100, 0, 100, 0)], [(0, 0, 0)])
+    # A level ray crosses strips that are 3.5 m and 11 m wide at this slant.
+    slant = abs(np.sin(np.arctan((63.5 - column) / FOCAL_PX)))
+    assert haze[63, column] == pytest.approx(1 - np.exp(-np.array([3.5, 11, 11]) / slant / SIGHT_M), abs=0.06)
+    assert not haze[63, 64].any()
+    assert not haze[-1].any()
+    assert haze[20, 10, 2] > haze[20, 10, 1] == 0
+
+
+def test_the_haze_shows_which_way_a_far_road_bends():
+    ahead, turned = roadside_of([(-100, 0, 30, 0), (30, 0, 90, 40)], [(0, 0, 0), (0, 0, 0.2)])[:, 58, :, 1]
+    assert ahead.argmin() < 60
+    assert turned.argmin() - ahead.argmin() == pytest.approx(0.2 * FOCAL_PX, abs=3)
+
+
+def test_an_untrained_refiner_changes_nothing():
+    drafts = torch.rand(2, 3, 64, 64)
+    assert Refiner(8)(drafts, torch.rand(2, 9, 64, 64)).equal(drafts)
+
+
+def test_a_draft_is_told_colours_and_no_shapes():
+    examples = torch.full((1, 15, 64, 128), BACKDROP, dtype=torch.uint8)
+    draft, road, boxes, _, real = examples[0].split(3)
+    road[:], road[:, :32], boxes[:, 30:62, 40:88] = 80, torch.tensor(SKY).view(3, 1, 1), 30
+    # A red car with a stripe, and scenery with a detail that only the draft has.
+    real[0, 30:62, 40:88], real[:, 46, 40:88], draft[:, 10, 20] = 255, 0, 0
+    lesson = lesson_of(examples)
+    assert lesson.drafts[0, :, 40, 64] == pytest.approx([0.9, 0, 0], abs=0.12)
+    assert lesson.drafts[0, :, 46, 64] == pytest.approx(lesson.drafts[0, :, 44, 64], abs=0.03)
+    assert lesson.target[0, :, 46, 64].tolist() == [-1] * 3
+    assert lesson.target[0, :, 10, 20] == pytest.approx([-1] * 3, abs=0.05)
