@@ -86,17 +86,17 @@ class Generator(Learner):
     def generate(
         self, tokens: Sequence[str], setting: Setting, sampling: Sampling, dropped: Sequence[str] = ()
     ) -> Pixels:
-        given = without(self.encoder.known(setting), dropped)
-        video = self.film(tokens, setting, sampling, given, self.draw(setting))
+        given, drawn = without(self.encoder.known(setting), dropped), self.draw(setting)
+        video = self.decode(self.denoised(tokens, setting, sampling, given, drawn), setting, given, drawn)
         if not video.isfinite().all():
             raise InputError(
                 f"The video of {tokens[0]}'s batch is not finite. Give precision=32-true, or less guidance."
             )
         return to_pixels(video) * setting.frames[:, :, None, None, None]
 
-    def film(
+    def denoised(
         self, tokens: Sequence[str], setting: Setting, sampling: Sampling, given: Given, drawn: Drawn | None
-    ) -> Video:
+    ) -> Latents:
         sketches = self.encode_sketches(drawn, setting)
         shown = self.prepare(setting, sketches, given)
         blind = None if sampling.guidance == 1 else self.prepare(setting, sketches, torch.zeros_like(given))
@@ -109,7 +109,10 @@ class Generator(Learner):
         # Few training clips stand still, so the network would let the scenery drift. One noise for all frames holds it.
         stands = given[:, EGO] & (setting.rig.poses[..., :2].norm(dim=-1).amax(dim=1) < STANDING_WITHIN_M)
         noise = with_shared_part(noise, self.shared_noise).where(~stands.view(-1, 1, 1, 1, 1), noise[:, :1])
-        return self.tokenizer.decode(denoise(velocity, noise, sampling.steps))
+        return denoise(velocity, noise, sampling.steps)
+
+    def decode(self, latents: Latents, setting: Setting, given: Given, drawn: Drawn | None) -> Video:
+        return self.tokenizer.decode(latents)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         setting, (latents, sketches) = setting_of(batch), self._latents_and_sketches(batch)

@@ -7,22 +7,22 @@ network would learn to paint them all grey. So the draft is given the real colou
 from typing import NamedTuple
 
 import torch
-from jaxtyping import Float, UInt8
+from jaxtyping import UInt8
 from torch import Tensor
 from torch.nn import functional
 
 from drivegen.datamodules.rendering.sketch import BACKDROP, SKY
-from drivegen.models.generator.refiner import Frames, Guides
+from drivegen.models.generator.refiner import Frames, Guides, Shares, mean_within, sums_within
 
 type Examples = UInt8[Tensor, "N 15 H W"]  # the draft, its guides and the real frame
 
-CELL = 4
 # Colours are matched over this many cells: of the scenery, the ground and the boxes.
-COLOR_SPANS = 15, 9, 5
+COLOR_CELLS = 15, 9, 5
 # A draft hardly knows the colour of a region of fewer pixels, so it is not told that either.
 LEAST_PIXELS = 40
 DETAIL_PIXELS = 7
-BOX_WEIGHT = 6
+# In the loss, against the ground's pixels. Most of the scenery's error is beyond any network's knowing.
+BOX_WEIGHT, SCENERY_WEIGHT = 14.0, 0.5
 
 
 class Lesson(NamedTuple):
@@ -30,7 +30,7 @@ class Lesson(NamedTuple):
     guides: Guides
     real: Frames  # as far as the guides tell of it
     target: Frames  # with the detail of the draft's scenery
-    weights: Float[Tensor, "N 1 H W"]
+    weights: Shares
 
 
 def lesson_of(examples: Examples) -> Lesson:
@@ -38,23 +38,15 @@ def lesson_of(examples: Examples) -> Lesson:
     road, boxes = examples[:, 3:6], examples[:, 6:9]
     in_box = (boxes != BACKDROP).any(dim=1, keepdim=True)
     is_above = (road == road.new_tensor(SKY).view(3, 1, 1)).all(dim=1, keepdim=True)
-    regions = is_above & ~in_box, ~is_above & ~in_box, in_box
-    drafts = drafts + sum(map(_mean_within, regions, [real - drafts] * 3, COLOR_SPANS))
-    near_box = functional.max_pool2d(in_box.float(), 3, 1, 1)
+    regions = [each.float() for each in (is_above & ~in_box, ~is_above & ~in_box, in_box)]
+    faults = real - drafts
+    for region, cells in zip(regions, COLOR_CELLS, strict=True):
+        drafts = drafts + region * mean_within(region, faults, cells, LEAST_PIXELS)
+    near_box = functional.max_pool2d(in_box.float(), 3, 1, 1).bool()
     has_road = (road != BACKDROP).flatten(1).any(dim=1).view(-1, 1, 1, 1)
-    real = real.where(has_road | near_box.bool(), drafts)
-    is_scenery = regions[0] & ~near_box.bool()
-    placed = drafts + _sums((real - drafts) * is_scenery, DETAIL_PIXELS) / _sums(is_scenery.float(), DETAIL_PIXELS)
-    return Lesson(drafts, guides, real, placed.where(is_scenery, real), 1 + (BOX_WEIGHT - 1) * near_box)
-
-
-def _mean_within(region: Tensor, values: Frames, span: int) -> Frames:
-    """Each pixel of `region` gets the mean of `values` over the region's pixels near it."""
-    cells = functional.avg_pool2d(torch.cat([values * region, region], dim=1), CELL, divisor_override=1)
-    sums, pixels = _sums(cells, span).split([3, 1], dim=1)
-    return functional.interpolate(sums / (pixels + LEAST_PIXELS), scale_factor=CELL, mode="bilinear") * region
-
-
-def _sums(values: Tensor, span: int) -> Tensor:
-    ones = values.new_ones(values.shape[1], 1, span, span)
-    return functional.conv2d(values, ones, padding="same", groups=len(ones))
+    real, is_scenery = real.where(has_road | near_box, drafts), is_above & ~near_box
+    sums, pixels = sums_within(torch.cat([(real - drafts) * is_scenery, is_scenery], dim=1), DETAIL_PIXELS).split(
+        3, dim=1
+    )
+    weights = torch.where(near_box, BOX_WEIGHT, torch.where(is_scenery, SCENERY_WEIGHT, 1.0))
+    return Lesson(drafts, guides, real, (drafts + sums / pixels).where(is_scenery, real), weights)

@@ -3,18 +3,19 @@
 Shape letters are those of `frames.py`.
 """
 
-from collections.abc import Sequence
 from functools import cached_property
+from itertools import cycle, islice
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from drivegen.datamodules.clips.batch import Batch
+from drivegen.datamodules.errors import InputError, check_number
 from drivegen.models.checkpoints import read_checkpoint
 from drivegen.models.generator.conditions import Given, Setting, without
 from drivegen.models.generator.critic import criticism
-from drivegen.models.generator.frames import Video, to_pixels
+from drivegen.models.generator.frames import Latents, Video, to_pixels
 from drivegen.models.generator.generator import Generator, setting_of
 from drivegen.models.generator.lessons import lesson_of
 from drivegen.models.generator.refiner import Refiner
@@ -24,11 +25,13 @@ from drivegen.models.learning import Cache, fingerprint
 from drivegen.models.planners.emma.encoder_training import EncoderTraining
 from drivegen.models.planners.emma.small import FRAME_PIXELS, ROWS
 
-FRAMES_A_CLIP, FRAMES_A_STEP = 12, 3
+FRAMES_A_CLIP, FRAMES_A_STEP = 12, 2
 DRAFT_STEPS = 2
 SQUARED_WEIGHT = 3
-# A step takes half of the rows, from one of these shares of the height: mostly those around the horizon.
-FIRST_ROWS = torch.tensor([0, 4, 5, 5, 5, 6, 8]) / 16
+# Training takes half of each frame's rows, from so many sixteenths of its height: mostly those around the horizon.
+FIRST_ROWS = 5, 0, 5, 4, 5, 8, 6, 5, 2, 5, 4, 8
+# Batches are small, so the last steps are taken with the statistics that sampling will use.
+SETTLED_SHARE = 0.8
 
 
 class RefinedGenerator(Generator):
@@ -44,28 +47,34 @@ class RefinedGenerator(Generator):
         self.requires_grad_(False)
         self.refiner, self.critic_checkpoint = Refiner(refiner_width), critic
 
-    def film(
-        self, tokens: Sequence[str], setting: Setting, sampling: Sampling, given: Given, drawn: Drawn | None
-    ) -> Video:
+    def decode(self, latents: Latents, setting: Setting, given: Given, drawn: Drawn | None) -> Video:
         assert drawn is not None
-        drafts, guides = super().film(tokens, setting, sampling, given, drawn), shown_guides(drawn, setting, given)
+        drafts, guides = self.tokenizer.decode(latents), shown_guides(drawn, setting, given)
         return self.refiner(drafts.flatten(0, 1), guides.flatten(0, 1) / 127.5 - 1).view(drafts.shape)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         examples = self._examples(batch) if batch.cached is None else batch.cached
-        height = examples.shape[-2]
-        first = int(height * FIRST_ROWS[torch.randint(len(FIRST_ROWS), ())])
-        examples = examples[:, torch.randperm(FRAMES_A_CLIP)[:FRAMES_A_STEP], :, first : first + height // 2]
-        lesson = lesson_of(examples.flatten(0, 1).contiguous(memory_format=torch.channels_last))
+        frames, height = examples[:, torch.randperm(FRAMES_A_CLIP)[:FRAMES_A_STEP]].flatten(0, 1), examples.shape[-2]
+        firsts = [height * first // 16 for first in islice(cycle(FIRST_ROWS), len(frames))]
+        halves = [frame[:, first : first + height // 2] for frame, first in zip(frames, firsts, strict=True)]
+        lesson = lesson_of(torch.stack(halves).contiguous(memory_format=torch.channels_last))
         # A mirrored world is more to learn from.
         sides = [-1] * int(torch.randint(2, ()))
         made = self.refiner(lesson.drafts.flip(sides), lesson.guides.flip(sides)).float().flip(sides)
         errors = made - lesson.target
         losses = {"pixels": (lesson.weights * (errors.abs() + SQUARED_WEIGHT * errors.square())).mean()}
-        if self.critic_checkpoint and first <= ROWS.start and ROWS.stop <= first + height // 2:
-            rows = slice(ROWS.start - first, ROWS.stop - first)
-            losses |= criticism(self._critic[0].to(self.device), made[:, :, rows], lesson.real[:, :, rows])
+        if self.critic_checkpoint:
+            read = [
+                (number, slice(None), slice(ROWS.start - first, ROWS.stop - first))
+                for number, first in enumerate(firsts)
+                if first <= ROWS.start and ROWS.stop <= first + height // 2
+            ]
+            strips = (torch.stack([each[rows] for rows in read]) for each in (made, lesson.real))
+            losses |= criticism(self._critic[0].to(self.device), *strips)
         return losses
+
+    def on_train_batch_start(self, batch: Batch, _: int) -> None:
+        self.refiner.train(self.global_step < SETTLED_SHARE * self.trainer.estimated_stepping_batches)
 
     @cached_property
     def _critic(self) -> list[EncoderTraining]:
@@ -95,7 +104,9 @@ class RefinedGenerator(Generator):
         setting = setting_of(batch)
         given = self.encoder.known(setting)
         given = without(given, ["map"]).where(torch.rand(len(given), 1, device=self.device) < self.drop / 2, given)
-        drafts = super().film(batch.tokens, setting, Sampling(DRAFT_STEPS), given, batch.sketches)
+        drafts = self.tokenizer.decode(
+            self.denoised(batch.tokens, setting, Sampling(DRAFT_STEPS), given, batch.sketches)
+        )
         valid, scenes = batch.clip.valid, torch.arange(len(given), device=self.device)[:, None]
         frames = torch.multinomial(valid.float(), FRAMES_A_CLIP, replacement=bool(valid.sum(1).min() < FRAMES_A_CLIP))
         parts = drafts, shown_guides(batch.sketches, setting, given), batch.clip.video

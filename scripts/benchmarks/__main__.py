@@ -4,6 +4,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 
 from drivegen.scripts.benchmarks.timing import COMMAND, command_seconds, parser_with_peer, report, seconds
@@ -20,7 +21,22 @@ RESULTS = {
             for name in ("matched", "no_boxes", "rain", "night")
         ),
     ],
+    "looks": [
+        "prepare source=town source.seed=2 source.scenes=512 source.looks_seed=77 view=null lidar=null out=looks/data",
+        "evaluate data=test checkpoint=town_emma samples=10 out=looks/real",
+        "evaluate data=looks/data checkpoint=town_emma samples=10 seed=1 evaluator=bpt out=looks/other "
+        "evaluator.metrics.bpt.reference=looks/real/plans.npz",
+    ],
     "repair": ["repair out=repair"],
+    "argoverse": [
+        "prepare source=av2 source.root=shared/av2 clips=false out=av2",
+        "evaluate -m data=av2 model=human,pdm_closed,constant_velocity out=argoverse",
+    ],
+    "expert": [
+        "prepare source=town source.scenes=128 source.scenes_per_log=4 clips=false out=expert/town",
+        "evaluate data=expert/town model=human metric=cls out=expert/on_town",
+        "evaluate data=openscene model=human metric=cls metric.shorten=true out=expert/on_logs",
+    ],
     "align": ["align out=align"],
     "planners": [
         f"{TOWN} source.seed=0 source.scenes=5120 out=train",
@@ -49,6 +65,7 @@ def main() -> None:
     parser = parser_with_peer(__doc__)
     parser.add_argument("--devkit-v2-path", default="", help="the PYTHONPATH under which that Python runs NAVSIM v2.2")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--out", type=Path, help="a new folder to keep the datasets and results in")
     parser.add_argument("--only", nargs="+", help="some of the names that it prints")
     options = parser.parse_args()
     data, device = options.data.absolute(), ["--device", options.device]
@@ -56,8 +73,11 @@ def main() -> None:
     def peer(path: str) -> list[object]:
         return ["--devkit-python", options.devkit_python, "--devkit-path", path] if options.devkit_python else []
 
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+    if options.out and options.out.exists():
+        parser.error(f"{options.out} exists. Give a new folder.")
+    with nullcontext(options.out) if options.out else tempfile.TemporaryDirectory() as name:
+        (folder := Path(name).absolute()).mkdir(parents=True, exist_ok=True)
+        (folder / "shared").symlink_to(data)
         timings: dict[str, list[object]] = {
             **{each: [data, *peer(options.devkit_path)] for each in ("pdms", "closed_loop", "transfuser")},
             "epdms": [data, *(peer(options.devkit_v2_path) if options.devkit_v2_path else [])],
@@ -67,17 +87,20 @@ def main() -> None:
             "emma": [folder / "test", *device],
             "hydra_mdp": [folder / "test"],
             "scale": [data],
+            "commands": [*device],
+            "overfit": [data / "drives/argoverse1-pittsburgh", *device],
+            "smolvlm": [*device],
         }
         if options.device != "cpu":
             timings["cuda"] = [folder / "openscene", data / "vocabulary/gtrs_8192.npy", *device]
-            command_seconds(
-                "prepare", f"source.root={data / 'openscene'}", "clips=false", f"out={folder / 'openscene'}"
-            )
         if unknown := set(options.only or ()) - {*timings, *RESULTS}:
             parser.error(f"there is no {min(unknown)}. Give some of {', '.join([*timings, *RESULTS])}.")
-        if not options.only or {"emma", "hydra_mdp", "coeval", "planners"} & set(options.only):
-            command_seconds(*TOWN.split(), "source.seed=2", "source.scenes=512", f"out={folder / 'test'}")
-        for each in options.only or [*timings, *RESULTS]:
+        chosen = options.only or [*timings, *RESULTS]
+        if {"cuda", "expert"}.intersection(chosen):
+            command_seconds("prepare", f"source.root={data}/openscene", "clips=false", f"out={folder}/openscene")
+        if {"emma", "hydra_mdp", "coeval", "looks", "planners"}.intersection(chosen):
+            command_seconds(*TOWN.split(), "source.seed=2", "source.scenes=512", f"out={folder}/test")
+        for each in chosen:
             print(f"\n# {each}", flush=True)
             if each in timings:
                 module = f"drivegen.scripts.benchmarks.{each}"

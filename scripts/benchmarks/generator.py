@@ -42,7 +42,7 @@ def sample_plainly(generator: Generator, batch: Batch) -> Tensor:
         return blind.lerp(shown, PLAIN_GUIDANCE)
 
     noise = torch.randn(len(batch.tokens), *generator.noise_shape, device=generator.device)[:, 1:]
-    return generator.tokenizer.decode(denoise(velocity, noise, PLAIN_STEPS)).cpu()
+    return generator.decode(denoise(velocity, noise, PLAIN_STEPS), setting, given, drawn).cpu()
 
 
 def time_sampling(name: str, generator: Generator, data: Path, options: argparse.Namespace, scenes: int) -> None:
@@ -73,6 +73,11 @@ def time_training(name: str, generator: Generator, data: Path, options: argparse
 
     took = median_seconds(step, 1 if generator.device.type == "cpu" else 7)
     report(f"{name}: a training step of {batch_size} ({batch_size / took:.3g} clips a second)", took, "s")
+
+
+def built(model: str) -> Generator:
+    with initialize_config_module("drivegen.conf"):
+        return build(compose("train", [f"model={model}", "model.vae=null"]).model)
 
 
 def first_batch(generator: Generator, data: Path, size: int) -> Any:
@@ -109,10 +114,10 @@ def main() -> None:
         )
         shipped = read_checkpoint("town_generator").build_a(Generator).to(options.device)
         time_sampling("town_generator", shipped, data, options, 16)
-        time_training("town_generator", shipped, data, options, 8 if options.device == "cpu" else 64)
+        small = read_checkpoint("town_generator").load_into(built("generator_small")).to(options.device)
+        time_training("generator_small", small, data, options, 8 if options.device == "cpu" else 64)
         if options.full:
-            with initialize_config_module("drivegen.conf"):
-                full = build(compose("train", ["model=generator", "model.vae=null"]).model).to(options.device)
+            full = built("generator").to(options.device)
             is_on_cpu = options.device == "cpu"
             time_training("generator", full, data, options, 1 if is_on_cpu else 32)
             time_sampling("generator", full.eval(), data, options, 2 if is_on_cpu else 16)

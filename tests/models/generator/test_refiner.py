@@ -36,9 +36,11 @@ def test_the_haze_shows_which_way_a_far_road_bends():
     assert turned.argmin() - ahead.argmin() == pytest.approx(0.2 * FOCAL_PX, abs=3)
 
 
-def test_an_untrained_refiner_changes_nothing():
-    drafts = torch.rand(2, 3, 64, 64)
-    assert Refiner(8)(drafts, torch.rand(2, 9, 64, 64)).equal(drafts)
+def test_an_untrained_refiner_only_fills_the_boxes():
+    drafts, guides = torch.rand(1, 3, 64, 64), torch.full((1, 9, 64, 64), BACKDROP / 127.5 - 1)
+    guides[:, 3:6, 16:20, 16:20], expected = 1, drafts.clone()
+    expected[..., 16:20, 16:20] = drafts[..., 16:20, 16:20].mean(dim=(2, 3), keepdim=True)
+    torch.testing.assert_close(Refiner(8)(drafts, guides), expected, atol=1e-3, rtol=0)
 
 
 def test_a_draft_is_told_colours_and_no_shapes():
