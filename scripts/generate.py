@@ -13,7 +13,7 @@ from drivegen.datamodules.folders import digest
 from drivegen.datamodules.outside_video import ClipFolder, OtherScenes, clip_stamps
 from drivegen.datamodules.regeneration import Film, regenerate
 from drivegen.models.checkpoints import read_checkpoint
-from drivegen.models.generator.filming import Filming
+from drivegen.models.generator.filming import Filming, ready_to_film
 from drivegen.models.generator.generator import Generator
 from drivegen.models.generator.sampling import Sampling
 from drivegen.models.learning import fingerprint
@@ -52,4 +52,6 @@ def _filming(config: DictConfig, dataset: Dataset, asked: Asked) -> tuple[Film, 
     record = {key: config[key] for key in ("steps", "guidance", "seed")} | {"precision": precision}
     # The weights stand for the checkpoint, whose file may have changed before a run is resumed.
     record |= {"checkpoint": path_of(config.checkpoint).name, "weights": fingerprint(generator)}
-    return Filming(generator.to(device), sampling, asked.drop, precision, config.batch_size), record
+    return Filming(
+        ready_to_film(generator, device, precision), sampling, asked.drop, precision, config.batch_size
+    ), record

@@ -177,4 +177,4 @@ def test_a_pages_commands_and_snippets_run(drivegen, bring, page):
         for name in re.findall(r'"(data/\w+)', snippet):
             bring(page, [f"data={name}"])
             names["tokens"] = Dataset(name).tokens[:2]
-        exec(snippet, names)
+        exec(snippet.replace("batch_size=8", "batch_size=2"), names)

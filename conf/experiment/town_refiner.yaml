@@ -12,7 +12,7 @@ datamodule:
   val_share: 0
 trainer:
   devices: 2
-  max_epochs: 40
-  check_val_every_n_epoch: 40
+  max_epochs: 28
+  check_val_every_n_epoch: 28
   log_every_n_steps: 50
   gradient_clip_val: 1

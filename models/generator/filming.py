@@ -11,10 +11,22 @@ from lightning.fabric.utilities import move_data_to_device
 from drivegen.datamodules.clips.batch import Batch
 from drivegen.datamodules.clips.loading import collated
 from drivegen.datamodules.threads import on_all_cores
+from drivegen.models.cpu.layers import fold_batch_norms, use_quick_layers
 from drivegen.models.cpu.memory import keep_freed_memory
 from drivegen.models.generator.generator import Generator, setting_of
 from drivegen.models.generator.sampling import Sampling
 from drivegen.models.precision import autocast
+
+
+def ready_to_film(generator: Generator, device: torch.device, precision: str) -> Generator:
+    """Trades its ability to train or be saved for speed on that device."""
+    if device.type == "cpu" and precision == "32-true" and not generator.has_pretrained_parts:
+        for part in generator.eval().children():
+            # PyTorch's own transformer reads its layers' weights.
+            if part is not generator.encoder:
+                fold_batch_norms(part)
+                use_quick_layers(part)
+    return generator.to(device)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ network would learn to paint them all grey. So the draft is given the real colou
 from typing import NamedTuple
 
 import torch
-from jaxtyping import UInt8
+from jaxtyping import Bool, UInt8
 from torch import Tensor
 from torch.nn import functional
 
@@ -23,6 +23,7 @@ LEAST_PIXELS = 40
 DETAIL_PIXELS = 7
 # In the loss, against the ground's pixels. Most of the scenery's error is beyond any network's knowing.
 BOX_WEIGHT, SCENERY_WEIGHT = 14.0, 0.5
+SQUARED_WEIGHT, GRAIN_WEIGHT = 3, 1.5
 
 
 class Lesson(NamedTuple):
@@ -31,6 +32,14 @@ class Lesson(NamedTuple):
     real: Frames  # as far as the guides tell of it
     target: Frames  # with the detail of the draft's scenery
     weights: Shares
+    is_scenery: Bool[Tensor, "N 1 H W"]
+
+    def losses(self, made: Frames) -> dict[str, Tensor]:
+        errors = made - self.target
+        # Nothing says what the scenery's finest detail should be, and a critic would fill it with a pattern.
+        grain = (errors - sums_within(errors, 3) / 9) * self.is_scenery
+        pixels = self.weights * (errors.abs() + SQUARED_WEIGHT * errors.square())
+        return {"pixels": pixels.mean(), "grain": GRAIN_WEIGHT * grain.abs().mean()}
 
 
 def lesson_of(examples: Examples) -> Lesson:
@@ -49,4 +58,4 @@ def lesson_of(examples: Examples) -> Lesson:
         3, dim=1
     )
     weights = torch.where(near_box, BOX_WEIGHT, torch.where(is_scenery, SCENERY_WEIGHT, 1.0))
-    return Lesson(drafts, guides, real, (drafts + sums / pixels).where(is_scenery, real), weights)
+    return Lesson(drafts, guides, real, (drafts + sums / pixels).where(is_scenery, real), weights, is_scenery)

@@ -15,7 +15,7 @@ from drivegen.datamodules.errors import InputError, check_number
 from drivegen.models.checkpoints import read_checkpoint
 from drivegen.models.generator.conditions import Given, Setting, without
 from drivegen.models.generator.critic import criticism
-from drivegen.models.generator.frames import Latents, Video, to_pixels
+from drivegen.models.generator.frames import Latents, Pixels, Video, to_pixels
 from drivegen.models.generator.generator import Generator, setting_of
 from drivegen.models.generator.lessons import lesson_of
 from drivegen.models.generator.refiner import Refiner
@@ -27,7 +27,6 @@ from drivegen.models.planners.emma.small import FRAME_PIXELS, ROWS
 
 FRAMES_A_CLIP, FRAMES_A_STEP = 12, 2
 DRAFT_STEPS = 2
-SQUARED_WEIGHT = 3
 # Training takes half of each frame's rows, from so many sixteenths of its height: mostly those around the horizon.
 FIRST_ROWS = 5, 0, 5, 4, 5, 8, 6, 5, 2, 5, 4, 8
 # Batches are small, so the last steps are taken with the statistics that sampling will use.
@@ -61,8 +60,7 @@ class RefinedGenerator(Generator):
         # A mirrored world is more to learn from.
         sides = [-1] * int(torch.randint(2, ()))
         made = self.refiner(lesson.drafts.flip(sides), lesson.guides.flip(sides)).float().flip(sides)
-        errors = made - lesson.target
-        losses = {"pixels": (lesson.weights * (errors.abs() + SQUARED_WEIGHT * errors.square())).mean()}
+        losses = lesson.losses(made)
         if self.critic_checkpoint:
             read = [
                 (number, slice(None), slice(ROWS.start - first, ROWS.stop - first))

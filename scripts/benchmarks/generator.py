@@ -1,6 +1,7 @@
 """Times sampling beside a plain 50-step guided loop on the same model, and training steps of both sizes."""
 
 import argparse
+import copy
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from drivegen.datamodules.clips.reading import Samples
 from drivegen.datamodules.dataset import Dataset
 from drivegen.models.checkpoints import read_checkpoint
 from drivegen.models.generator.conditions import Setting
-from drivegen.models.generator.filming import Filming
+from drivegen.models.generator.filming import Filming, ready_to_film
 from drivegen.models.generator.frames import Latents
 from drivegen.models.generator.generator import Generator, setting_of
 from drivegen.models.generator.sampling import Sampling, denoise
@@ -47,7 +48,8 @@ def sample_plainly(generator: Generator, batch: Batch) -> Tensor:
 
 def time_sampling(name: str, generator: Generator, data: Path, options: argparse.Namespace, scenes: int) -> None:
     samples = Samples(Dataset(data), Setting._fields)
-    film = Filming(generator, Sampling(), precision=options.precision)
+    quick = ready_to_film(copy.deepcopy(generator), generator.device, options.precision)
+    film = Filming(quick, Sampling(), precision=options.precision)
     ours = median_seconds(lambda: list(film(samples[number] for number in range(scenes))), 3) / scenes
     peer = None
     if name == "town_generator" or generator.device.type != "cpu":

@@ -21,7 +21,7 @@ def roadside_of(road, poses):
 
 @pytest.mark.parametrize("column", [10, 40, 100])
 def test_the_haze_beside_a_straight_road_is_what_geometry_gives(column):
-    (haze,) = roadside_of([(-100, 0, 100, 0)], [(0, 0, 0)])
+    (haze,) = roadside_of([(-125, 0, 125, 0)], [(0, 0, 0)])
     # A level ray crosses strips that are 3.5 m and 11 m wide at this slant.
     slant = abs(np.sin(np.arctan((63.5 - column) / FOCAL_PX)))
     assert haze[63, column] == pytest.approx(1 - np.exp(-np.array([3.5, 11, 11]) / slant / SIGHT_M), abs=0.06)

@@ -1,5 +1,7 @@
 """The shipped generator on a seed that it has not seen. docs/generator.md has the figures on many more scenes."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -13,7 +15,8 @@ from drivegen.datamodules.scene.log import Kind
 from drivegen.datamodules.sources.footage import Weather
 from drivegen.evaluators.obedience import judge, summarize
 from drivegen.models.checkpoints import read_checkpoint
-from drivegen.models.generator.filming import Filming
+from drivegen.models.cpu.winograd import WinogradConv
+from drivegen.models.generator.filming import Filming, ready_to_film
 from drivegen.models.generator.generator import setting_of
 from drivegen.models.generator.sampling import Sampling
 
@@ -59,6 +62,13 @@ def test_the_video_obeys_the_layout(generator, probe, scenes):
     assert logged["road_iou"] > 0.8 * real["road_iou"]
     assert logged["vehicle_iou"] > 0.6 * real["vehicle_iou"]
     assert blind["vehicle_iou"] < logged["vehicle_iou"] / 2
+
+
+def test_the_quick_layers_film_what_pytorchs_do(generator, scenes):
+    quick = ready_to_film(copy.deepcopy(generator), torch.device("cpu"), "32-true")
+    (first,), (second,) = (Filming(each, Sampling())(iter(scenes[:1])) for each in (generator, quick))
+    assert any(isinstance(layer, WinogradConv) for layer in quick.modules())
+    assert np.abs(first.astype(int) - second).max() <= 1
 
 
 def test_the_video_obeys_sun_and_weather(generator, probe, scenes):
