@@ -60,7 +60,7 @@ def identity(settings: dict[str, Any]) -> dict[str, Any]:
             case _, str() if key in CHECKPOINTS or (key in PART_CHECKPOINTS and path_of(value).is_file()):
                 return file_digest(checkpoint_path(value))
             case "_target_", str() if not value.startswith("drivegen."):
-                return value, _source_digest(value)
+                return f"{value} {_source_digest(value)}"
             case "videos", str() if path_of(value).exists():
                 return digest(clip_stamps(path_of(value)))
             case "checkpoint", list():

@@ -10,6 +10,7 @@ from drivegen.scripts.cli import COMMANDS, main
 
 # A fork of this process could hang on its threads, and a new one would import everything again.
 processes = multiprocessing.get_context("forkserver")
+processes.set_forkserver_preload([f"drivegen.scripts.{command}" for command in ("application", *COMMANDS)])
 
 
 def run_command(*arguments):
@@ -19,7 +20,6 @@ def run_command(*arguments):
 
 def run_in_child(folder, arguments, before):
     """`before()` runs first, and returns a function whose value stands for success. None is a child that was killed."""
-    processes.set_forkserver_preload([f"drivegen.scripts.{command}" for command in ("application", *COMMANDS)])
     folder.mkdir(exist_ok=True)
     answer = processes.SimpleQueue()
     child = processes.Process(target=_in_child, args=(folder, arguments, before, answer))

@@ -91,7 +91,7 @@ def test_a_gpu_gives_the_same_p_values(statistic):
     [
         (sets(2, 3), sets(2, 3), {}, "can never give"),
         (sets(2, 1), sets(2, 19), {}, "can never give"),
-        (sets(2), sets(2), {"permutations": 19}, "can never reject"),
+        (sets(2), sets(2), {"permutations": 19}, "from 20 to"),
         (sets(2), sets(2), {"permutations": 1e3}, "permutations is 1000.0. Give a whole number"),
         (sets(2), sets(2), {"permutations": 10**6}, "to 100000"),
         (sets(2), sets(2), {"seed": -1}, "seed is -1"),
