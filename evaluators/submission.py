@@ -8,6 +8,8 @@ import numpy as np
 
 from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.folders import whole_file
+from drivegen.datamodules.scene.vehicle import TICK_S
+from drivegen.evaluators.pdms.situation import HORIZON_TICKS
 from drivegen.evaluators.plan_shapes import scored_poses
 from drivegen.evaluators.plans import SAMPLING, TRAJECTORY, Plans
 
@@ -19,7 +21,7 @@ TEAM_KEYS = {
     "institution": "institution",
     "country": "country / region",
 }
-HORIZON_S = 4.0
+HORIZON_S = HORIZON_TICKS * TICK_S
 PROTOCOL = 4
 
 

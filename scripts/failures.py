@@ -33,6 +33,8 @@ def one_line(error: BaseException, command: str, out: object = "out=") -> str | 
             message = " ".join(lines[:2])
         case CompactHydraException() | OmegaConfBaseException():
             message = f"{lines[0].rstrip('.')}. `drivegen {command} --help` lists the settings."
+        case BrokenPipeError():
+            message = "its output was closed before its end. Run it without the pipe, or send the output to a file."
         case OSError(strerror=str(cause)):
             message = f"{error.filename or 'writing'}: {cause}. Check the path, its permissions and the free space."
         case _:

@@ -12,13 +12,12 @@ from omegaconf import DictConfig
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, check_number, reading
 from drivegen.datamodules.progress import with_progress
-from drivegen.datamodules.scene.log import FUTURE_FRAMES, TICKS_PER_FRAME
+from drivegen.datamodules.scene.log import FUTURE_FRAMES, FUTURE_TICKS, TICKS_PER_FRAME
 from drivegen.datamodules.threads import on_all_cores
 from drivegen.evaluators.closed_loop.driving import ClosedLoop, at_2_hz
 from drivegen.evaluators.closed_loop.pilot import BATCH_SIZE
 from drivegen.evaluators.closed_loop.simulation import Simulation
 from drivegen.evaluators.closed_loop.stage import Stage
-from drivegen.evaluators.closed_loop.state import FUTURE_TICKS
 from drivegen.evaluators.pdms.scorer import PDMScorer
 from drivegen.evaluators.scoring import scorable_tokens
 from drivegen.models.planners.state_mlp import Examples, snapshots

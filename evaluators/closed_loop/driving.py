@@ -8,6 +8,7 @@ import numpy as np
 
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError, check_number, some_of
+from drivegen.datamodules.scene.log import FUTURE_TICKS
 from drivegen.datamodules.scene.planner import at_2_hz
 from drivegen.datamodules.scene.vehicle import TICK_S
 from drivegen.evaluators.closed_loop.cls import ClosedLoopScore
@@ -15,7 +16,7 @@ from drivegen.evaluators.closed_loop.ols import MISS_BEYOND_M, open_loop_score
 from drivegen.evaluators.closed_loop.pilot import Pilot
 from drivegen.evaluators.closed_loop.simulation import Simulation
 from drivegen.evaluators.closed_loop.stage import Stage, logged_ticks
-from drivegen.evaluators.closed_loop.state import FUTURE_TICKS, MAX_TICKS
+from drivegen.evaluators.closed_loop.state import MAX_TICKS
 from drivegen.evaluators.pdms.situation import HORIZON_TICKS
 from drivegen.evaluators.versions import CLS, OLS, Version
 

@@ -5,12 +5,12 @@ from numba.extending import register_jitable
 from drivegen.datamodules.scene.geometry import Box, boxes_touch, norm, to_local
 from drivegen.datamodules.scene.vehicle import AXLE_TO_CENTER_M, HALF_LENGTH_M, TICK_S, footprint
 from drivegen.datamodules.tables import Row
-from drivegen.evaluators.closed_loop.state import Fleet, box_of, present_rows
+from drivegen.evaluators.closed_loop.state import Fleet, present_rows
 from drivegen.evaluators.pdms.collisions import STATIC_OBJECT_SCORE, collision_score
 from drivegen.evaluators.pdms.contacts import LONGEST_PROJECTION_TICKS, MOVING_FROM_MPS, Contact
 from drivegen.evaluators.pdms.situation import Situation
 from drivegen.evaluators.pdms.time_to_collision import is_too_close
-from drivegen.evaluators.pdms.traffic import LAST_AGENT_KIND
+from drivegen.evaluators.pdms.traffic import LAST_AGENT_KIND, box_of
 
 CAR_REACH_M = AXLE_TO_CENTER_M + 2 * HALF_LENGTH_M
 

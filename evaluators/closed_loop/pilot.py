@@ -7,10 +7,10 @@ import torch
 
 from drivegen.datamodules.clips.loading import collated
 from drivegen.datamodules.errors import InputError
+from drivegen.datamodules.scene.log import FUTURE_TICKS
 from drivegen.datamodules.scene.planner import EgoHistory, Observation
 from drivegen.evaluators.closed_loop.observing import ego_histories, scenes_now
 from drivegen.evaluators.closed_loop.simulation import Simulation
-from drivegen.evaluators.closed_loop.state import FUTURE_TICKS
 from drivegen.evaluators.measuring import checked_plans, sensors_of
 from drivegen.evaluators.plan_shapes import SCORED_POSES
 

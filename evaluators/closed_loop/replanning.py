@@ -9,7 +9,7 @@ from drivegen.datamodules.dataset import PLACE
 from drivegen.datamodules.jit import allocating_kernel
 from drivegen.datamodules.scene.geometry import Box, corner, cos_sin, to_local, wrap_angle
 from drivegen.datamodules.scene.idm import Driver
-from drivegen.datamodules.scene.log import SIGHTING
+from drivegen.datamodules.scene.log import FUTURE_TICKS, SIGHTING
 from drivegen.datamodules.scene.polygons import RING, VERTEX, Outline, polygon_contains
 from drivegen.datamodules.scene.polyline import distance_along
 from drivegen.datamodules.scene.road_map import RoadMap, outline_of
@@ -23,7 +23,7 @@ from drivegen.evaluators.closed_loop.surroundings import path_of
 from drivegen.evaluators.pdms.closed.forecast import HOLD_TICKS, extrapolate
 from drivegen.evaluators.pdms.closed.path import Path, pose_at
 from drivegen.evaluators.pdms.closed.planner import UNKNOWN_SPEED_LIMIT_MPS, PDMClosed, scores_among
-from drivegen.evaluators.pdms.closed.proposals import PLAN_TICKS, Obstacles, distances_in_corridor, drive_along
+from drivegen.evaluators.pdms.closed.proposals import Obstacles, distances_in_corridor, drive_along
 from drivegen.evaluators.pdms.cpu import score_on_cpu
 from drivegen.evaluators.pdms.filters import filters_for
 from drivegen.evaluators.pdms.score import Batch
@@ -38,12 +38,12 @@ def replan(planner: PDMClosed, simulation: Simulation) -> np.ndarray:
     """[B, 51, 3] in each car's frame, from the chosen path's nearest point."""
     fleet, shares = simulation.fleet, np.array(planner.speed_limit_shares, float)
     scenes, world = len(fleet.runs), _forecast_world(simulation)
-    proposals: np.ndarray = np.empty((scenes, len(planner.offsets_m), len(shares), PLAN_TICKS + 1, 3))
+    proposals: np.ndarray = np.empty((scenes, len(planner.offsets_m), len(shares), FUTURE_TICKS + 1, 3))
     _forecast(world, fleet)
     for number, left_m in enumerate(planner.offsets_m):
         paths = simulation.stage.paths(float(left_m))
         _propose(world, fleet, paths, planner.driver, shares, simulation.tick, proposals, number)
-    proposals = proposals.reshape(scenes, -1, PLAN_TICKS + 1, 3)
+    proposals = proposals.reshape(scenes, -1, FUTURE_TICKS + 1, 3)
     if proposals.shape[1] == 1:
         return proposals[:, 0]
     plans = np.ascontiguousarray(proposals[:, :, : HORIZON_TICKS + 1]).reshape(-1, HORIZON_TICKS + 1, 3)
@@ -96,7 +96,7 @@ def _propose(
         limit = speed_limit_at(road, car.x, car.y)
         speeds = shares * (UNKNOWN_SPEED_LIMIT_MPS if limit == math.inf else limit)
         start = distance_along(path.legs, path.points, car.x, car.y)
-        stop = min(start + speeds.max() * PLAN_TICKS * TICK_S, path.points[-1].distance)
+        stop = min(start + speeds.max() * FUTURE_TICKS * TICK_S, path.points[-1].distance)
         rings, middles = (
             np.empty((run.stop_light - run.first_light, 2), np.int64),
             np.empty(run.stop_light - run.first_light),

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from drivegen.datamodules.scene.log import SIGHTING
+from drivegen.datamodules.scene.log import FUTURE_TICKS, SIGHTING
 from drivegen.datamodules.scene.poses import poses_of, poses_to_local
 from drivegen.datamodules.tables import Table, joined
 from drivegen.evaluators.closed_loop.stage import Stage
-from drivegen.evaluators.closed_loop.state import FUTURE_TICKS, PAST_TICKS, TICK, Fleet
+from drivegen.evaluators.closed_loop.state import PAST_TICKS, TICK, Fleet
 from drivegen.evaluators.closed_loop.stepping import arrive, take_plans
 from drivegen.evaluators.closed_loop.surroundings import surroundings_of
 from drivegen.evaluators.pdms.filters import filters_for

@@ -8,12 +8,12 @@ import numpy as np
 import shapely
 
 from drivegen.datamodules.dataset import Dataset
-from drivegen.datamodules.scene.log import TICKS_PER_FRAME, Scene
+from drivegen.datamodules.scene.log import FUTURE_TICKS, TICKS_PER_FRAME, Scene
 from drivegen.datamodules.scene.planner import ego_history
 from drivegen.datamodules.scene.polyline import LEG, POINT
 from drivegen.datamodules.scene.vehicle import TICK_S
 from drivegen.datamodules.tables import Table, joined, ranges, table
-from drivegen.evaluators.closed_loop.state import ACTOR, FUTURE_TICKS, LIGHT, MAX_TICKS, PAST_TICKS, RUN, TICK
+from drivegen.evaluators.closed_loop.state import ACTOR, LIGHT, MAX_TICKS, PAST_TICKS, RUN, TICK
 from drivegen.evaluators.pdms.closed.graph import LaneGraph, graph_of
 from drivegen.evaluators.pdms.closed.path import Path, corridor, project, shifted_path
 from drivegen.evaluators.pdms.scenes import Scenes

@@ -4,14 +4,12 @@ from typing import NamedTuple
 
 from numba.extending import register_jitable
 
-from drivegen.datamodules.scene.geometry import Box, cos_sin
-from drivegen.datamodules.scene.log import FUTURE_FRAMES, HISTORY_FRAMES, TICKS_PER_FRAME
+from drivegen.datamodules.scene.log import HISTORY_FRAMES, TICKS_PER_FRAME
 from drivegen.datamodules.tables import Row, Table, row_type
 
 # A light's states are the bits of one number, a frame each.
 MAX_TICKS = 300
 PAST_TICKS = (HISTORY_FRAMES - 1) * TICKS_PER_FRAME
-FUTURE_TICKS = FUTURE_FRAMES * TICKS_PER_FRAME
 
 MOTION = "x", "y", "heading", "velocity_x", "velocity_y", "acceleration_x", "acceleration_y"
 # The rear axle at one tick, with its heading unwrapped and its rates in its own frame; and what it did wrong then.
@@ -55,9 +53,3 @@ def present_rows(run: Row) -> slice:
 @register_jitable
 def is_red(light: Row, tick: int) -> bool:
     return light.red_frames >> (tick // TICKS_PER_FRAME) & 1 == 1
-
-
-@register_jitable
-def box_of(sighting: Row) -> Box:
-    cos, sin = cos_sin(sighting.heading)
-    return Box(sighting.x, sighting.y, cos, sin, sighting.length * 0.5, sighting.width * 0.5)

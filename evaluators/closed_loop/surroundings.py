@@ -1,4 +1,8 @@
-"""A scene's privileged state as a short row of numbers, in the car's frame, for small learned planners."""
+"""A scene's privileged state as a short row of numbers, in the car's frame, for small learned planners.
+
+A row is: speed, acceleration, the speed limit and the distance to a red light; x and y of each mark along the route;
+and of each near object, x and y, its heading's cosine and sine, its velocity, length and width.
+"""
 
 import math
 

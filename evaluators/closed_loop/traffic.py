@@ -10,9 +10,9 @@ from drivegen.datamodules.scene.log import FRAME_S, FUTURE_FRAMES, Kind
 from drivegen.datamodules.scene.road_map import NO_ROW
 from drivegen.datamodules.scene.vehicle import TICK_S, footprint
 from drivegen.datamodules.tables import Row, Table
-from drivegen.evaluators.closed_loop.state import Fleet, box_of, present_rows
+from drivegen.evaluators.closed_loop.state import Fleet, present_rows
 from drivegen.evaluators.pdms.situation import Situation
-from drivegen.evaluators.pdms.traffic import tick_of
+from drivegen.evaluators.pdms.traffic import box_of, tick_of
 
 VEHICLE = Kind.VEHICLE.value
 # nuPlan's reactive agents.

@@ -55,7 +55,8 @@ def epdms_references(scenes: Sequence[Scene]) -> ExtendedReferences:
         tracks[row] = untouched_at_start(course.scene, scene.log.sightings, _tracks(scene, course, HORIZON_FRAMES))
         extensions[row] = extension_of(past_of(scene), _red_lanes(scene, course))
         extras[row].forgiven = _broken_by_human(scene, course, tracks[row], extensions[row])
-    rows, past, red_lanes = list(proposals), *([each[part] for each in extensions.values()] for part in (1, 2))
+    rows, past = list(proposals), [each.past for each in extensions.values()]
+    red_lanes = [each.red_lanes for each in extensions.values()]
     extras["first_past"][rows], extras["stop_past"][rows] = ranges([len(each) for each in past])
     extras["first_red_lane"][rows], extras["stop_red_lane"][rows] = ranges([len(each) for each in red_lanes])
     references = _references(scenes, proposals, tracks, extensions)

@@ -8,7 +8,7 @@ from numba.extending import register_jitable
 
 from drivegen.datamodules.jit import allocating_kernel
 from drivegen.datamodules.scene.geometry import Box, boxes_touch, cos_sin, norm, reach, to_local, wrap_angle
-from drivegen.datamodules.scene.log import FUTURE_FRAMES, TICKS_PER_FRAME, Kind
+from drivegen.datamodules.scene.log import FUTURE_TICKS, TICKS_PER_FRAME, Kind
 from drivegen.datamodules.scene.road_map import NO_ROW
 from drivegen.datamodules.scene.vehicle import AXLE_TO_CENTER_M, HALF_LENGTH_M, footprint
 from drivegen.datamodules.tables import Row, Table
@@ -106,7 +106,7 @@ def _describe(scene: Row, sightings: Table, first: int, last: int, track: Row) -
     track.first_sighting, track.is_seen_once = first, first == last
     # A track that is seen once stays throughout.
     track.first_tick = 0 if first == last else tick_of(scene, sightings[first])
-    track.last_tick = FUTURE_FRAMES * TICKS_PER_FRAME if first == last else tick_of(scene, sightings[last])
+    track.last_tick = FUTURE_TICKS if first == last else tick_of(scene, sightings[last])
     min_x = min_y = math.inf
     max_x = max_y = -math.inf
     reach_x = reach_y = turn = 0.0
@@ -127,3 +127,9 @@ def _describe(scene: Row, sightings: Table, first: int, last: int, track: Row) -
     track.min_x, track.max_x = min_x - track.reach_x, max_x + track.reach_x
     track.min_y, track.max_y = min_y - track.reach_y, max_y + track.reach_y
     track.gap = max(track.min_x, -track.max_x, track.min_y, -track.max_y)
+
+
+@register_jitable
+def box_of(sighting: Row) -> Box:
+    cos, sin = cos_sin(sighting.heading)
+    return Box(sighting.x, sighting.y, cos, sin, sighting.length * 0.5, sighting.width * 0.5)

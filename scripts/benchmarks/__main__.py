@@ -22,9 +22,10 @@ RESULTS = {
         ),
     ],
     "looks": [
-        "prepare source=town source.seed=2 source.scenes=512 source.looks_seed=77 view=null lidar=null out=looks/data",
-        "evaluate data=test checkpoint=town_emma samples=10 out=looks/real",
-        "evaluate data=looks/data checkpoint=town_emma samples=10 seed=1 evaluator=bpt out=looks/other "
+        "prepare source=town source.seed=1 source.scenes=384 view=null lidar=null out=looks/own",
+        "prepare source=town source.seed=1 source.scenes=384 source.looks_seed=77 view=null lidar=null out=looks/other",
+        "evaluate data=looks/own checkpoint=town_emma samples=10 seed=1 out=looks/real",
+        "evaluate data=looks/other checkpoint=town_emma samples=10 seed=2 evaluator=bpt out=looks/result "
         "evaluator.metrics.bpt.reference=looks/real/plans.npz",
     ],
     "repair": ["repair out=repair"],
@@ -98,7 +99,7 @@ def main() -> None:
         chosen = options.only or [*timings, *RESULTS]
         if {"cuda", "expert"}.intersection(chosen):
             command_seconds("prepare", f"source.root={data}/openscene", "clips=false", f"out={folder}/openscene")
-        if {"emma", "hydra_mdp", "coeval", "looks", "planners"}.intersection(chosen):
+        if {"emma", "hydra_mdp", "coeval", "planners"}.intersection(chosen):
             command_seconds(*TOWN.split(), "source.seed=2", "source.scenes=512", f"out={folder}/test")
         for each in chosen:
             print(f"\n# {each}", flush=True)

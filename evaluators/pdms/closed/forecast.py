@@ -7,14 +7,14 @@ import shapely
 from numba.extending import register_jitable
 
 from drivegen.datamodules.jit import allocating_kernel
-from drivegen.datamodules.scene.geometry import Box, boxes_touch, cos_sin, norm
+from drivegen.datamodules.scene.geometry import Box, boxes_touch, norm
 from drivegen.datamodules.scene.log import FRAME_S, FUTURE_FRAMES, SIGHTING, Kind, Scene
 from drivegen.datamodules.scene.road_map import NO_ROW
 from drivegen.datamodules.tables import Table
 from drivegen.evaluators.pdms.areas import MAP_RADIUS_M
 from drivegen.evaluators.pdms.closed.graph import LaneGraph
 from drivegen.evaluators.pdms.closed.route import box_polygon
-from drivegen.evaluators.pdms.traffic import LAST_AGENT_KIND
+from drivegen.evaluators.pdms.traffic import LAST_AGENT_KIND, box_of
 
 # The forecast moves every other tick.
 HOLD_TICKS = 2
@@ -47,14 +47,13 @@ def extrapolate(now: Table, ego: Box, out: Table) -> int:
     for row in np.argsort(distances, kind="mergesort"):
         sighting, group = now[row], min(now[row].kind, len(MOST_KEPT) - 1)
         seen[group] += 1
-        cos, sin = cos_sin(sighting.heading)
-        box = Box(sighting.x, sighting.y, cos, sin, sighting.length * 0.5, sighting.width * 0.5)
+        box = box_of(sighting)
         if distances[row] <= MAP_RADIUS_M and seen[group] <= MOST_KEPT[group] and not boxes_touch(ego, box):
             out[count] = sighting
             speed = norm(sighting.velocity_x, sighting.velocity_y) if sighting.kind <= LAST_AGENT_KIND else 0.0
-            if sighting.velocity_x * cos + sighting.velocity_y * sin <= 0:
+            if sighting.velocity_x * box.cos + sighting.velocity_y * box.sin <= 0:
                 speed = -speed
-            out[count].velocity_x, out[count].velocity_y = speed * cos, speed * sin
+            out[count].velocity_x, out[count].velocity_y = speed * box.cos, speed * box.sin
             count += 1
     for row in range(count):
         out[count + row] = out[row]

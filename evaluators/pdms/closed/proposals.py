@@ -10,7 +10,7 @@ from numba.extending import register_jitable
 from drivegen.datamodules.jit import allocating_kernel
 from drivegen.datamodules.scene.geometry import Box, box_distance, cos_sin, norm
 from drivegen.datamodules.scene.idm import Driver, idm_acceleration
-from drivegen.datamodules.scene.log import FUTURE_FRAMES, TICKS_PER_FRAME
+from drivegen.datamodules.scene.log import FUTURE_TICKS
 from drivegen.datamodules.scene.map_building import ring_tables
 from drivegen.datamodules.scene.polygons import Outline, polygon_box_distance, polygon_touches_box
 from drivegen.datamodules.scene.polyline import distance_along
@@ -20,7 +20,6 @@ from drivegen.evaluators.pdms.closed.forecast import HOLD_TICKS, Forecast
 from drivegen.evaluators.pdms.closed.path import Path, corridor, pose_at, project
 from drivegen.evaluators.pdms.situation import HORIZON_TICKS
 
-PLAN_TICKS = FUTURE_FRAMES * TICKS_PER_FRAME
 _NO_RINGS, _NO_VERTICES, _ = ring_tables(np.zeros(0, object))
 
 
@@ -44,7 +43,7 @@ class Leader(NamedTuple):
 def propose(path: Path, ego: Row, expected: Forecast, driver: Driver, target_speeds: np.ndarray) -> np.ndarray:
     """Map-frame poses [speeds, 51, 3], from the point of the path nearest to the rear axle."""
     start = project(path.legs, path.points, ego.x, ego.y)
-    swept = corridor(path, start, start + abs(target_speeds.max()) * PLAN_TICKS * TICK_S)
+    swept = corridor(path, start, start + abs(target_speeds.max()) * FUTURE_TICKS * TICK_S)
     objects = expected.sightings[: len(expected.sightings) // 2]
     rings, vertices, _ = ring_tables([swept])
     distances = _distances_in_corridor(path, objects, Outline(rings, vertices))
@@ -65,11 +64,11 @@ def _object_box(sighting: Row, tick: int) -> Box:
 
 @register_jitable
 def distances_in_corridor(path: Path, objects: Table, swept: Outline) -> np.ndarray:
-    distances = np.full((PLAN_TICKS // HOLD_TICKS + 1, len(objects)), -math.inf)
+    distances = np.full((FUTURE_TICKS // HOLD_TICKS + 1, len(objects)), -math.inf)
     for index in range(len(objects)):
         # The object moves along its own length, so one longer box holds all its places.
-        middle = _object_box(objects[index], PLAN_TICKS // 2)
-        travel = norm(objects[index].velocity_x, objects[index].velocity_y) * PLAN_TICKS * TICK_S
+        middle = _object_box(objects[index], FUTURE_TICKS // 2)
+        travel = norm(objects[index].velocity_x, objects[index].velocity_y) * FUTURE_TICKS * TICK_S
         whole = Box(
             middle.x, middle.y, middle.cos, middle.sin, middle.half_length + travel / 2 + 0.01, middle.half_width + 0.01
         )
@@ -89,12 +88,12 @@ def drive_along(
     path: Path, obstacles: Obstacles, driver: Driver, target_speeds: np.ndarray, start: float, speed: float
 ) -> np.ndarray:
     count = len(target_speeds)
-    poses = np.empty((count, PLAN_TICKS + 1, 3))
+    poses = np.empty((count, FUTURE_TICKS + 1, 3))
     poses[:, 0, 0], poses[:, 0, 1], poses[:, 0, 2] = pose_at(path, start)
     distances, speeds = np.full(count, start), np.full(count, speed)
     # Until the first search, at the second tick, the devkit's leader is all zeros, so every proposal starts by braking.
     leaders = [Leader(0.0, 0.0, 0.0) for _ in range(count)]
-    for tick in range(1, PLAN_TICKS + 1):
+    for tick in range(1, FUTURE_TICKS + 1):
         for index in range(count):
             if tick % HOLD_TICKS == 0:
                 # While it drives its proposals together, the devkit lets each inherit from the next slower one.
