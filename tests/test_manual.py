@@ -29,6 +29,7 @@ NOT_RUN = {
     "experiment=(table1|sun_or_clock|town_(generator|refiner|tokenizer|probe))": "compiles, or trains for hours",
     "generator=runs/time.*|checkpoint=a,b|results=(table1|town)": "reads what those write",
 }
+TINY_GENERATOR = ["model.tokenizer.width=16", *(f"model.shape.{key}={size}" for key, size in TINY_SHAPE.items())]
 ADDED = {
     "source=town": ["source.scenes=4", "source.scenes_per_log=2"],
     "prepare": ["workers=1"],
@@ -36,10 +37,8 @@ ADDED = {
     "show": ["scenes=1"],
     "evaluate": ["device=cpu"],
     "model=tokenizer": ["model.width=16"],
-    "model=generator_small": [
-        "model.tokenizer.width=16",
-        *(f"model.shape.{key}={size}" for key, size in TINY_SHAPE.items()),
-    ],
+    "model=generator_small": TINY_GENERATOR,
+    "model=generator_refined": ["model.refiner_width=4", *TINY_GENERATOR],
     "model=hydra_mdp_small": ["model.vocabulary_size=16"],
     "source.filter=splits/hard/filter.yaml": ["clips=false"],
     "source=av2": ["clip.frames=1", "view=null", "lidar=null"],

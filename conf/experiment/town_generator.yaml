@@ -1,5 +1,5 @@
 # @package _global_
-# The shipped town_generator. models/weights/town_generator.md has the whole recipe.
+# The denoiser of the shipped town_generator. models/weights/town_generator.md has the whole recipe.
 defaults:
   - override /model: generator_small
 
