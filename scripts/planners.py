@@ -56,7 +56,11 @@ def check_is_as_trained(model: DictConfig, checkpoint: Checkpoint) -> None:
     """A default of `model=` must not take the place of what the weights were trained with. A typed setting may."""
     typed = typed_keys()
     trained, given = (dict(flat({"model": each})) for each in (checkpoint.config.get("model", {}), settings_of(model)))
-    if trained.get("model._target_") == given["model._target_"] and (
+    targets = {str(each.pop("model._target_", None)) for each in (trained, given)}
+    if is_generator := all(target.startswith("drivegen.models.generator.") for target in targets):
+        # One of the two may have a refiner.
+        trained = {key: value for key, value in trained.items() if key in given}
+    if (is_generator or len(targets) == 1) and (
         changed := [
             f"{key}={value}".replace(" ", "")
             for key, value in trained.items()

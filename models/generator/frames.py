@@ -30,11 +30,17 @@ def nearest_valid(valid: Bool[Tensor, "B T"]) -> Int[Tensor, "B T"]:
     return (distances + 2 * len(slots) * ~valid[:, None]).argmin(dim=2)
 
 
+def filled(pixels: Pixels, valid: Bool[Tensor, "B T"]) -> Pixels:
+    """Networks need every frame, so a missing one is stood in for. Losses and outputs mask it again."""
+    return (
+        pixels
+        if valid.all()
+        else pixels[torch.arange(len(pixels), device=pixels.device)[:, None], nearest_valid(valid)]
+    )
+
+
 def to_video(pixels: Pixels, valid: Bool[Tensor, "B T"]) -> Video:
-    """A tokenizer needs every frame, so a missing one is stood in for here. Losses and outputs mask it again."""
-    if not valid.all():
-        pixels = pixels[torch.arange(len(pixels), device=pixels.device)[:, None], nearest_valid(valid)]
-    return pixels.float().mul_(1 / 127.5).sub_(1)
+    return filled(pixels, valid).float().mul_(1 / 127.5).sub_(1)
 
 
 def to_pixels(video: Video) -> Pixels:

@@ -72,7 +72,7 @@ class Generator(Learner):
             check_number(f"model.{name}", share, 0, 0.99999)
         self.shape, self.vae, self.tokenizer_checkpoint = Shape(**shape or {}), vae, tokenizer_checkpoint
         self.sketches, self.box_weight, self.drop, self.shared_noise = sketches, box_weight, drop, shared_noise
-        self.has_pretrained_parts = bool(vae or wan)
+        self.wan, self.has_pretrained_parts = wan, bool(vae or wan)
         self.ema_decay, self.cache_latents = ema_decay, cache_latents
         self.tokenizer = PretrainedTokenizer(vae) if vae else SmallTokenizer(**tokenizer or {})
         self.tokenizer.requires_grad_(False)

@@ -12,10 +12,11 @@ from torch import Tensor
 
 from drivegen.datamodules.clips.batch import Batch
 from drivegen.datamodules.errors import InputError, check_number
+from drivegen.datamodules.folders import digest
 from drivegen.models.checkpoints import read_checkpoint
 from drivegen.models.generator.conditions import Given, Setting, without
 from drivegen.models.generator.critic import criticism
-from drivegen.models.generator.frames import Latents, Pixels, Video, to_pixels
+from drivegen.models.generator.frames import Latents, Pixels, Video, nearest_valid, to_pixels
 from drivegen.models.generator.generator import Generator, setting_of
 from drivegen.models.generator.lessons import lesson_of
 from drivegen.models.generator.refiner import Refiner
@@ -28,7 +29,7 @@ from drivegen.models.planners.emma.small import FRAME_PIXELS, ROWS
 FRAMES_A_CLIP, FRAMES_A_STEP = 12, 2
 DRAFT_STEPS = 2
 # Training takes half of each frame's rows, from so many sixteenths of its height: mostly those around the horizon.
-FIRST_ROWS = 5, 0, 5, 4, 5, 8, 6, 5, 2, 5, 4, 8
+FIRST_ROWS = 5, 8, 0, 4, 5, 5, 6, 5, 2, 5, 4, 8
 # Batches are small, so the last steps are taken with the statistics that sampling will use.
 SETTLED_SHARE = 0.8
 
@@ -91,8 +92,12 @@ class RefinedGenerator(Generator):
         raise InputError("The refiner learns from a trained generator's video. Give that as checkpoint=.")
 
     def cache(self) -> Cache:
-        weights = "".join(map(fingerprint, (self.tokenizer, self.encoder, self.backbone)))
-        return Cache(f"drafts-{weights}", self._examples, (*self.sensors, *self.target_fields))
+        if self.critic_checkpoint:
+            # Now, and not after hours of drafts.
+            _ = self._critic
+        weights = [fingerprint(part) for part in (self.tokenizer, self.encoder, self.backbone)]
+        key = digest([weights, repr(self.shape), self.shared_noise, self.drop, self.vae, self.wan])
+        return Cache(f"drafts-{key[:16]}", self._examples, (*self.sensors, *self.target_fields))
 
     @torch.no_grad()
     def _examples(self, batch: Batch) -> Tensor:
@@ -105,8 +110,13 @@ class RefinedGenerator(Generator):
         drafts = self.tokenizer.decode(
             self.denoised(batch.tokens, setting, Sampling(DRAFT_STEPS), given, batch.sketches)
         )
-        valid, scenes = batch.clip.valid, torch.arange(len(given), device=self.device)[:, None]
-        frames = torch.multinomial(valid.float(), FRAMES_A_CLIP, replacement=bool(valid.sum(1).min() < FRAMES_A_CLIP))
+        usable = batch.clip.valid & setting.layout.annotated & setting.rig.calibrated[:, None]
+        if lacking := [token for token, any_is in zip(batch.tokens, usable.any(dim=1), strict=True) if not any_is]:
+            raise InputError(
+                f"Scene {lacking[0]} has no calibrated picture with boxes to learn from. Give data that has."
+            )
+        picks = torch.multinomial(usable + 1e-9, FRAMES_A_CLIP, replacement=usable.shape[1] < FRAMES_A_CLIP)
+        scenes, frames = torch.arange(len(given), device=self.device)[:, None], nearest_valid(usable).gather(1, picks)
         parts = drafts, shown_guides(batch.sketches, setting, given), batch.clip.video
         draft, guides, real = (each[scenes, frames] for each in parts)
         return torch.cat([to_pixels(draft), guides, real], dim=2)

@@ -18,7 +18,7 @@ from torch.nn import functional
 from drivegen.datamodules.rendering.roadside import sketch_roadside
 from drivegen.datamodules.rendering.sketch import BACKDROP, sketch_scene
 from drivegen.models.generator.conditions import BOXES, EGO, MAP, Given, Setting
-from drivegen.models.generator.frames import PIXELS_PER_LATENT, Latents, Video, grouped, to_video
+from drivegen.models.generator.frames import PIXELS_PER_LATENT, Latents, Video, filled, grouped, to_video
 
 type Drawn = UInt8[Tensor, "B 2 T 3 H W"]  # the road's, and the boxes'
 
@@ -42,7 +42,9 @@ def shown_sketches(sketches: Latents, setting: Setting, given: Given) -> Latents
 
 def shown_guides(drawn: Drawn, setting: Setting, given: Given) -> UInt8[Tensor, "B T 9 H W"]:
     """The sketches of the road, the boxes and the roadside, at full size. Each is blank where it is not given."""
-    pictures = (*drawn.unbind(1), _draw_each(sketch_roadside, setting, drawn.shape[-2:]))
+    (road, boxes), roadside = drawn.unbind(1), _draw_each(sketch_roadside, setting, drawn.shape[-2:])
+    has_pose = setting.rig.pose_valid & setting.frames
+    pictures = map(filled, (road, boxes, roadside), (has_pose, setting.layout.annotated, has_pose))
     shows_road, shows_boxes = (flag.view(-1, 1, 1, 1, 1) for flag in _shown(given))
     flags, blanks = (shows_road, shows_boxes, shows_road), (BACKDROP, BACKDROP, 0)
     return torch.cat(list(map(torch.where, flags, pictures, blanks)), dim=2)

@@ -196,10 +196,16 @@ def test_a_resumed_run_keeps_its_cache(drivegen, few, tmp_path, monkeypatch):
 def test_a_refiner_trains_behind_a_generator_that_stays_as_it_is(drivegen, refusal, few, tmp_path):
     shutil.copytree(few, "data")
     run = "data=data", "datamodule.val_share=0", "datamodule.batch_size=3", "trainer.max_epochs=1"
-    drivegen("train", "model=generator_small", *TINY, *run, "out=plain")
     drivegen("train", "model=emma_encoder", *run, "out=critic")
+    run += ("model.shared_noise=0.4",)
+    drivegen("train", "model=generator_small", *TINY, *run, "out=plain")
     refining = "train", "model=generator_refined", "model.refiner_width=8", "model.critic=critic/best.ckpt", *TINY, *run
-    assert "checkpoint=" in refusal(*refining)
+    assert "checkpoint=" in refusal(*refining, "out=b")
+    assert "absent.ckpt" in refusal(*refining, "checkpoint=plain/best.ckpt", "model.critic=absent.ckpt", "out=a")
+    assert not list(tmp_path.glob("data/cache/*.npy"))
+    assert "shared_noise=0.4" in refusal(
+        *(each for each in refining if "noise" not in each), "checkpoint=plain/best.ckpt"
+    )
     drivegen(*refining, "checkpoint=plain/best.ckpt", "trainer.max_epochs=4", "out=refined")
     plain, refined = (read_checkpoint(f"{name}/best.ckpt").weights for name in ("plain", "refined"))
     assert {name.partition(".")[0] for name in refined.keys() - plain.keys()} == {"refiner"}

@@ -4,11 +4,16 @@ import numpy as np
 import pytest
 import torch
 
+from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.rendering.footage import front_camera
 from drivegen.datamodules.rendering.roadside import SIGHT_M, sketch_roadside
 from drivegen.datamodules.rendering.sketch import BACKDROP, SKY
+from drivegen.models.generator.generator import setting_of
 from drivegen.models.generator.lessons import lesson_of
+from drivegen.models.generator.refined import RefinedGenerator
 from drivegen.models.generator.refiner import Refiner
+from drivegen.models.generator.sketches import shown_guides
+from tests.support import TINY_SHAPE
 
 FOCAL_PX = 64 / np.tan(np.radians(40))
 
@@ -54,3 +59,25 @@ def test_a_draft_is_told_colours_and_no_shapes():
     assert lesson.drafts[0, :, 46, 64] == pytest.approx(lesson.drafts[0, :, 44, 64], abs=0.03)
     assert lesson.target[0, :, 46, 64].tolist() == [-1] * 3
     assert lesson.target[0, :, 10, 20] == pytest.approx([-1] * 3, abs=0.05)
+
+
+def test_a_frame_without_boxes_is_guided_by_its_neighbours_and_not_learnt_from(batch):
+    annotated = (torch.arange(17) % 4 == 0).expand(2, -1)
+    sparse = batch._replace(layout=batch.layout._replace(annotated=annotated))
+    guides = shown_guides(sparse.sketches, setting_of(sparse), torch.ones(2, 5, dtype=torch.bool))
+    assert guides[:, 3, 3:6].equal(sparse.sketches[:, 1, 4])
+    examples = RefinedGenerator(4, shape=TINY_SHAPE).cache().compute(sparse)
+    assert all(any(real.equal(frame) for frame in batch.clip.video[0, ::4]) for real in examples[0, :, 12:])
+
+
+def test_scenes_without_a_camera_are_refused(batch):
+    blind = batch._replace(rig=batch.rig._replace(calibrated=torch.tensor([True, False])))
+    with pytest.raises(InputError, match=batch.tokens[1]):
+        RefinedGenerator(4, shape=TINY_SHAPE).cache().compute(blind)
+
+
+def test_drafts_of_other_settings_are_not_reused():
+    first = RefinedGenerator(4, shape=TINY_SHAPE)
+    second = RefinedGenerator(4, shape=TINY_SHAPE, shared_noise=0.1)
+    second.load_state_dict(first.state_dict())
+    assert first.cache().key != second.cache().key
