@@ -14,6 +14,9 @@ town:
   test_scenes: 512
   seed: 2000  # and the next, for the tests
 generator: town_generator
+generate:  # as in `drivegen generate`
+  steps: 4
+  guidance: 1.0
 planner: null  # a checkpoint trained on clear days, in place of model=; null trains one
 batch_size: 32
 steps: 600  # of that training

@@ -15,6 +15,7 @@ from drivegen.evaluators.report.pages import write_page
 from drivegen.evaluators.statistics import estimate_columns
 from drivegen.models.checkpoints import read_checkpoint
 from drivegen.models.generator.generator import Generator
+from drivegen.models.generator.sampling import Sampling
 from drivegen.models.precision import precision_for
 from drivegen.scripts.application import path_of, settings_of
 from drivegen.scripts.callbacks import BEST
@@ -38,6 +39,7 @@ def run(config: DictConfig) -> None:
     name_run(config)
     out, steps = path_of(config.out), steps_of(config)
     check_number("tuning.generated_share", config.tuning.generated_share, 0.01, 0.99)
+    Sampling(config.generate.steps, config.generate.guidance)
     start = config.planner and read_checkpoint(str(config.planner))
     check_reads_only_clip(make_planner(None if start else config.model, start))
     generator = read_checkpoint(str(config.generator)).build_a(Generator)
@@ -103,6 +105,7 @@ def _planners(config: DictConfig, steps: Steps, data: Any, model: dict[str, Any]
 
 def _generated(config: DictConfig, steps: Steps, name: str, data: Any, sky: str) -> Path:
     settings = {"data": data, "checkpoint": config.generator, "seed": config.seed, "precision": config.precision}
+    settings |= settings_of(config.generate)
     return steps.run("generate", f"video-{name}-{sky}", f"conditions={'logged' if sky == DAY else sky}", **settings)
 
 

@@ -59,7 +59,7 @@ def identity(settings: dict[str, Any]) -> dict[str, Any]:
                 return digest(Dataset(value).manifest.seals)
             case _, str() if key in CHECKPOINTS or (key in PART_CHECKPOINTS and path_of(value).is_file()):
                 return file_digest(checkpoint_path(value))
-            case "_target_", str() if not value.startswith("drivegen."):
+            case "_target_", str() if not value.startswith(("drivegen.", "lightning.")):
                 return f"{value} {_source_digest(value)}"
             case "videos", str() if path_of(value).exists():
                 return digest(clip_stamps(path_of(value)))

@@ -200,7 +200,7 @@ def test_bad_settings_are_refused_before_any_work(refusal, few, tmp_path, settin
 
 
 def test_repair_trains_a_control_for_as_many_steps(drivegen, refusal, few, tmp_path):
-    small = "town.train_scenes=4", "town.test_scenes=2", "steps=2", "tuning.steps=3", "batch_size=2"
+    small = "town.train_scenes=4", "town.test_scenes=2", "steps=2", "tuning.steps=3", "batch_size=2", "generate.steps=1"
     drivegen("repair", *small, "out=a")
     runs = {path.name.split("-")[1]: path for path in tmp_path.glob("a/steps/planner-*")}
     assert {name: json.loads((path / "training.json").read_text())["steps"] for name, path in runs.items()} == {
