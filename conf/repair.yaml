@@ -24,6 +24,7 @@ tuning:
   steps: 400  # of the fine-tuning, and of its control on real data alone
   learning_rate: 1e-3
   generated_share: 0.5  # of the scenes drawn, half in rain and half at night
+  refine: false  # whether that video goes through the generator's refiner; the shipped one's teaches less
 precision: auto  # bf16-mixed where the hardware has it, else 32-true
 seed: 0
 subset: false  # true leaves out scenes that cannot be scored

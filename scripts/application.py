@@ -21,7 +21,7 @@ from drivegen.scripts.sweeps import claim_sweep_folder
 
 SWITCHES = {"subset", "clips", "submission", "compile", "export", "overlay", "resume", "render", "lossless", "fvd"}
 SWITCHES |= {"shorten", "preload", "latent", "pretrained", "decoder_reads_view", "offline", "reads_status"}
-SWITCHES |= {"sketches", "cache_features", "cache_latents"}
+SWITCHES |= {"sketches", "cache_features", "cache_latents", "refine"}
 # Each one's least value.
 COUNTS = {"workers": 0, "batch_size": 1, "scenes": 1, "threads": 1, "samples": 0, "seed": 0, "poses": 8, "changes": 0}
 COUNTS |= {"checkpoint_steps": 0, "steps": 1}

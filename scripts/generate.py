@@ -15,6 +15,7 @@ from drivegen.datamodules.regeneration import Film, regenerate
 from drivegen.models.checkpoints import read_checkpoint
 from drivegen.models.generator.filming import Filming, ready_to_film
 from drivegen.models.generator.generator import Generator
+from drivegen.models.generator.refined import RefinedGenerator
 from drivegen.models.generator.sampling import Sampling
 from drivegen.models.learning import fingerprint
 from drivegen.models.precision import precision_for
@@ -47,9 +48,11 @@ def _filming(config: DictConfig, dataset: Dataset, asked: Asked) -> tuple[Film, 
     precision = precision_for(config.precision, device)
     generator = read_checkpoint(str(config.checkpoint)).build_a(Generator)
     generator.check_dataset(dataset)
+    if isinstance(generator, RefinedGenerator):
+        generator.refines = config.refine
     if asked.places_sun and asked.hour is None and not generator.encoder.reads_sun:
         raise InputError(f"{config.checkpoint}: reads the clock and not the sun. Give conditions.hour.")
-    record = {key: config[key] for key in ("steps", "guidance", "seed")} | {"precision": precision}
+    record = {key: config[key] for key in ("steps", "guidance", "refine", "seed")} | {"precision": precision}
     # The weights stand for the checkpoint, whose file may have changed before a run is resumed.
     record |= {"checkpoint": path_of(config.checkpoint).name, "weights": fingerprint(generator)}
     return Filming(

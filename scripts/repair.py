@@ -105,7 +105,7 @@ def _planners(config: DictConfig, steps: Steps, data: Any, model: dict[str, Any]
 
 def _generated(config: DictConfig, steps: Steps, name: str, data: Any, sky: str) -> Path:
     settings = {"data": data, "checkpoint": config.generator, "seed": config.seed, "precision": config.precision}
-    settings |= settings_of(config.generate)
+    settings |= settings_of(config.generate) | {"refine": name == "test" or config.tuning.refine}
     return steps.run("generate", f"video-{name}-{sky}", f"conditions={'logged' if sky == DAY else sky}", **settings)
 
 

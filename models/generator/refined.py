@@ -37,6 +37,8 @@ SETTLED_SHARE = 0.8
 class RefinedGenerator(Generator):
     """conf/model/generator_refined.yaml explains the settings."""
 
+    refines = True
+
     def __init__(self, refiner_width: int = 32, critic: str | None = None, **generator: Any) -> None:
         super().__init__(**generator)
         check_number("model.refiner_width", refiner_width, 1, 512, whole=True)
@@ -48,7 +50,8 @@ class RefinedGenerator(Generator):
         self.refiner, self.critic_checkpoint = Refiner(refiner_width), critic
 
     def decode(self, latents: Latents, setting: Setting, given: Given, drawn: Drawn | None) -> Video:
-        assert drawn is not None
+        if drawn is None or not self.refines:
+            return self.tokenizer.decode(latents)
         drafts, guides = self.tokenizer.decode(latents), shown_guides(drawn, setting, given)
         return self.refiner(drafts.flatten(0, 1), guides.flatten(0, 1) / 127.5 - 1).view(drafts.shape)
 

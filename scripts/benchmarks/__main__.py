@@ -28,7 +28,10 @@ RESULTS = {
         "evaluate data=looks/other checkpoint=town_emma samples=10 seed=2 evaluator=bpt out=looks/result "
         "evaluator.metrics.bpt.reference=looks/real/plans.npz",
     ],
-    "repair": ["repair generate.steps=2 out=repair"],
+    "repair": [
+        "repair cache=steps out=repair",
+        "repair tuning.refine=true generate.steps=2 cache=steps out=repair_refined",
+    ],
     "argoverse": [
         "prepare source=av2 source.root=shared/av2 clips=false out=av2",
         "evaluate -m data=av2 model=human,pdm_closed,constant_velocity out=argoverse",

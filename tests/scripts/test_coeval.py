@@ -211,6 +211,8 @@ def test_repair_trains_a_control_for_as_many_steps(drivegen, refusal, few, tmp_p
     assert [
         "video-train-night" in (path / "config.yaml").read_text() for path in (runs["control"], runs["repaired"])
     ] == [False, True]
+    made = [Dataset(next(tmp_path.glob(f"a/steps/video-{name}-night-*"))) for name in ("train", "test")]
+    assert [each.manifest.config["generated"]["refine"] for each in made] == [False, True]
     day, _, night = rows_of(tmp_path / "a/repair.csv")
     assert float(night["gain"]) == pytest.approx(float(night["repaired"]) - float(night["control"]))
     assert float(night["true_drop"]) == pytest.approx(float(day["clear_day"]) - float(night["clear_day"]))

@@ -211,6 +211,9 @@ def test_a_refiner_trains_behind_a_generator_that_stays_as_it_is(drivegen, refus
     assert {name.partition(".")[0] for name in refined.keys() - plain.keys()} == {"refiner"}
     assert all(tensor.equal(refined[name]) for name, tensor in plain.items())
     assert refined["refiner.out.weight"].any()
+    for name, settings in ("plain", ()), ("refined", ("refine=false",)):
+        drivegen("generate", "data=data", f"checkpoint={name}/best.ckpt", *settings, f"out={name}_video")
+    np.testing.assert_array_equal(videos("plain_video"), videos("refined_video"))
     # The refiner knows one generator's faults, so training that generator further leaves it behind.
     drivegen("train", "model=generator_small", *TINY, *run, "checkpoint=refined/best.ckpt", "out=further")
     assert read_checkpoint("further/best.ckpt").weights.keys() == plain.keys()
