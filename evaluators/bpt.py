@@ -15,6 +15,7 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from drivegen.datamodules.errors import InputError, check_number
+from drivegen.evaluators.displacement import as_tensor
 from drivegen.evaluators.statistics import interval_over_drives, wilson_interval
 
 type PathSets = Float[Tensor | np.ndarray, "scenes samples steps 2"]
@@ -79,9 +80,7 @@ def _interval(kept: np.ndarray, drives: Sequence[str] | np.ndarray | None) -> tu
 
 
 def _pooled(real: PathSets, generated: PathSets) -> tuple[Float[Tensor, "S N coordinates"], int]:
-    first, second = (
-        plans if isinstance(plans, Tensor) else torch.tensor(np.array(plans)) for plans in (real, generated)
-    )
+    first, second = as_tensor(real), as_tensor(generated)
     if not (
         first.ndim == second.ndim == 4
         and (len(first), *first.shape[2:]) == (len(second), *second.shape[2:])

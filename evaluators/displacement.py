@@ -27,9 +27,14 @@ def final_displacement_error(
     return _distances(plans, logged, horizon_s, rate_hz)[..., -1]
 
 
+def as_tensor(paths: Paths) -> Tensor:
+    """An array is copied, as torch takes neither a read-only nor a reversed one."""
+    return paths if isinstance(paths, Tensor) else torch.tensor(np.array(paths))
+
+
 def _distances(plans: Paths, logged: Paths, horizon_s: float | None, rate_hz: float) -> Tensor:
-    planned, driven = (each if isinstance(each, Tensor) else torch.tensor(np.array(each)) for each in (plans, logged))
-    driven = driven.to(planned.device)
+    planned = as_tensor(plans)
+    driven = as_tensor(logged).to(planned.device)
     if not (
         planned.ndim in (3, 4)
         and driven.ndim == 3

@@ -42,7 +42,6 @@ def run(config: DictConfig) -> None:
 
 
 def coevaluate(config: DictConfig) -> None:
-    find_own_code()
     name_run(config)
     out, real, steps = path_of(config.out), Dataset(config.data), steps_of(config)
     variants = variants_of(config, real)

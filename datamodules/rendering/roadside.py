@@ -8,12 +8,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from drivegen.datamodules.images import FRACTION_BITS
+from drivegen.datamodules.rendering.plan_view import PlanView
 from drivegen.datamodules.rendering.sketch import SCALE, pixel_rays
 from drivegen.datamodules.scene.camera import Camera
-from drivegen.datamodules.scene.poses import origin_of
 
-REACH_M, PLAN_RADIUS_M, PLAN_PIXELS_PER_M = 112, 128, 2
+REACH_M, PLAN = 112, PlanView(radius_m=128, pixels_per_m=2)
 BEARINGS = 160
 # A strip for each channel, in metres: from and to how far from the road, and how high. Trees, low houses and tall ones.
 NEAR_M, FAR_M, TOP_M = np.array([(2.5, 6, 6), (7, 18, 7), (7, 18, 15)], np.float32).T
@@ -35,9 +34,7 @@ def sketch_roadside(rig: Any, layout: Any, size: tuple[int, ...]) -> np.ndarray:
     reaches = (np.where(slopes > 0, top - eye, eye) / np.maximum(np.abs(slopes), 1e-6) for top in TOP_M)
     places = [np.dstack([columns, reach.clip(0, REACH_M - 1)]).astype(np.float32) for reach in reaches]
     frames = []
-    for x, y, cos, sin in zip(*origin_of(rig.poses), strict=True):
-        to_plan = np.array([[cos, -sin, x + PLAN_RADIUS_M], [sin, cos, y + PLAN_RADIUS_M]]) * PLAN_PIXELS_PER_M
-        met = cv2.remap(strips, cv2.transform(points.astype(np.float32), to_plan), None, cv2.INTER_LINEAR)
+    for met in PLAN.read(strips, points, rig.poses):
         hidden = cv2.split(255 * (1 - np.exp(met.cumsum(axis=0) / -SIGHT_M)))
         frames.append(
             cv2.merge([cv2.remap(each, at, None, cv2.INTER_LINEAR) for each, at in zip(hidden, places, strict=True)])
@@ -47,8 +44,7 @@ def sketch_roadside(rig: Any, layout: Any, size: tuple[int, ...]) -> np.ndarray:
 
 def _strips(road: np.ndarray) -> np.ndarray:
     """From above, 1 within each strip."""
-    plan = np.ones((2 * PLAN_RADIUS_M * PLAN_PIXELS_PER_M,) * 2, np.uint8)
-    ends = np.round((road.reshape(-1, 2, 2) + PLAN_RADIUS_M) * (PLAN_PIXELS_PER_M << FRACTION_BITS)).astype(np.int32)
-    cv2.polylines(plan, list(ends), False, 0, shift=FRACTION_BITS)
-    distances = cv2.distanceTransform(plan, cv2.DIST_L2, cv2.DIST_MASK_5)[..., None] / PLAN_PIXELS_PER_M
+    plan = np.ones((PLAN.side, PLAN.side), np.uint8)
+    PLAN.stroke(plan, road, (0,))
+    distances = cv2.distanceTransform(plan, cv2.DIST_L2, cv2.DIST_MASK_5)[..., None] / PLAN.pixels_per_m
     return ((distances > NEAR_M) & (distances < FAR_M)).astype(np.float32)

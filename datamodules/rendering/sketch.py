@@ -11,18 +11,17 @@ import cv2
 import numpy as np
 from numba.extending import register_jitable
 
-from drivegen.datamodules.images import FRACTION_BITS
 from drivegen.datamodules.jit import kernel
 from drivegen.datamodules.rendering.outlines import cuboid_corners
+from drivegen.datamodules.rendering.plan_view import PlanView
 from drivegen.datamodules.scene.camera import Camera
 from drivegen.datamodules.scene.log import Kind
-from drivegen.datamodules.scene.poses import origin_of
 from drivegen.datamodules.scene.road_map import Mark
 from drivegen.datamodules.sources.footage import Lamp
 
 # Drawn at twice the size and averaged down, or thin lines would crawl from frame to frame.
 SCALE = 2
-PLAN_RADIUS_M, PLAN_PIXELS_PER_M = 80, 8
+PLAN = PlanView(radius_m=80, pixels_per_m=8)
 SKY, GRASS, BACKDROP = (160, 190, 235), (85, 115, 55), 128
 # In the order of drawing: a mark's width in metres, and its colour.
 STROKES = (
@@ -65,23 +64,15 @@ def sketch_road(
     camera: Camera, size: tuple[int, ...], poses: np.ndarray, road: np.ndarray, kinds: np.ndarray, ground_z: float
 ) -> np.ndarray:
     """[frames, *size, 3], from the ego's `poses`. `road` has each segment's two ends."""
-    side = 2 * PLAN_RADIUS_M * PLAN_PIXELS_PER_M
-    plan = np.tile(np.full((side, 3), GRASS, np.uint8), (side, 1, 1))
-    ends = np.round((road.reshape(-1, 2, 2) + PLAN_RADIUS_M) * (PLAN_PIXELS_PER_M << FRACTION_BITS)).astype(np.int32)
+    plan = np.tile(np.full((PLAN.side, 3), GRASS, np.uint8), (PLAN.side, 1, 1))
     for mark, width_m, color in STROKES:
-        cv2.polylines(
-            plan, list(ends[kinds == mark]), False, color, round(width_m * PLAN_PIXELS_PER_M), shift=FRACTION_BITS
-        )
+        PLAN.stroke(plan, road[kinds == mark], color, round(width_m * PLAN.pixels_per_m))
     rays = pixel_rays(camera, size)
     is_sky = rays[..., 2] >= -1e-4
     reach = (ground_z - camera.translation[2]) / np.minimum(rays[..., 2:], -1e-4)
-    ground = (camera.translation[:2] + reach * rays[..., :2]).astype(np.float32)
-    sky, frames = np.full(rays.shape, SKY, np.uint8), []
-    for x, y, cos, sin in zip(*origin_of(poses), strict=True):
-        to_plan = np.array([[cos, -sin, x + PLAN_RADIUS_M], [sin, cos, y + PLAN_RADIUS_M]]) * PLAN_PIXELS_PER_M
-        frame = cv2.remap(plan, cv2.transform(ground, to_plan), None, cv2.INTER_LINEAR, borderValue=GRASS)
-        frames.append(_halved(cv2.copyTo(sky, is_sky.view(np.uint8), frame)))
-    return np.stack(frames)
+    sky = np.full(rays.shape, SKY, np.uint8)
+    grounds = PLAN.read(plan, camera.translation[:2] + reach * rays[..., :2], poses, GRASS)
+    return np.stack([_halved(cv2.copyTo(sky, is_sky.view(np.uint8), ground)) for ground in grounds])
 
 
 def sketch_boxes(

@@ -42,8 +42,12 @@ class Lesson(NamedTuple):
         return {"pixels": pixels.mean(), "grain": GRAIN_WEIGHT * grain.abs().mean()}
 
 
+def parts_of(examples: Examples) -> tuple[Frames, Guides, Frames]:
+    return (examples / 127.5 - 1).split([3, 9, 3], dim=1)
+
+
 def lesson_of(examples: Examples) -> Lesson:
-    drafts, guides, real = (examples / 127.5 - 1).split([3, 9, 3], dim=1)
+    drafts, guides, real = parts_of(examples)
     road, boxes = examples[:, 3:6], examples[:, 6:9]
     in_box = (boxes != BACKDROP).any(dim=1, keepdim=True)
     is_above = (road == road.new_tensor(SKY).view(3, 1, 1)).all(dim=1, keepdim=True)

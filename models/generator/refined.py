@@ -18,7 +18,7 @@ from drivegen.models.generator.conditions import Given, Setting, without
 from drivegen.models.generator.critic import criticism
 from drivegen.models.generator.frames import Latents, Pixels, Video, nearest_valid, to_pixels
 from drivegen.models.generator.generator import Generator, setting_of
-from drivegen.models.generator.lessons import lesson_of
+from drivegen.models.generator.lessons import lesson_of, parts_of
 from drivegen.models.generator.refiner import Refiner
 from drivegen.models.generator.sampling import Sampling
 from drivegen.models.generator.sketches import Drawn, shown_guides
@@ -50,9 +50,10 @@ class RefinedGenerator(Generator):
         self.refiner, self.critic_checkpoint = Refiner(refiner_width), critic
 
     def decode(self, latents: Latents, setting: Setting, given: Given, drawn: Drawn | None) -> Video:
+        drafts = super().decode(latents, setting, given, drawn)
         if drawn is None or not self.refines:
-            return self.tokenizer.decode(latents)
-        drafts, guides = self.tokenizer.decode(latents), shown_guides(drawn, setting, given)
+            return drafts
+        guides = shown_guides(drawn, setting, given)
         return self.refiner(drafts.flatten(0, 1), guides.flatten(0, 1) / 127.5 - 1).view(drafts.shape)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
@@ -86,7 +87,7 @@ class RefinedGenerator(Generator):
     def preview(self, batch: Batch) -> Pixels:
         """The cached drafts, beside what the refiner makes of them, and the real frames."""
         examples = self._examples(batch) if batch.cached is None else batch.cached
-        drafts, guides, real = (examples.flatten(0, 1) / 127.5 - 1).split([3, 9, 3], dim=1)
+        drafts, guides, real = parts_of(examples.flatten(0, 1))
         return to_pixels(
             torch.cat([drafts, self.refiner(drafts, guides), real], dim=-1).unflatten(0, examples.shape[:2])
         )

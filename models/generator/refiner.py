@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from drivegen.datamodules.rendering.sketch import BACKDROP
-from drivegen.models.layers import zeroed
+from drivegen.models.layers import normed_convolution, zeroed
 
 type Frames = Float[Tensor, "N 3 H W"]  # from -1 to 1
 type Guides = Float[Tensor, "N 9 H W"]  # the road's sketch, the boxes' and the roadside's, likewise
@@ -24,16 +24,16 @@ class Refiner(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         fine, middle, coarse = width, 2 * width, 3 * width
-        self.stem = nn.Sequential(_convolution(13, middle, 4, 2), _convolution(middle, fine, 1))
-        self.down = nn.Sequential(_convolution(fine, middle, 2, 2), _Residual(middle))
+        self.stem = nn.Sequential(normed_convolution(13, middle, 4, 2), normed_convolution(middle, fine, 1))
+        self.down = nn.Sequential(normed_convolution(fine, middle, 2, 2), _Residual(middle))
         self.wide = nn.Sequential(
-            _convolution(middle, coarse, 2, 2),
+            normed_convolution(middle, coarse, 2, 2),
             _Residual(coarse),
             _Residual(coarse),
             nn.ConvTranspose2d(coarse, middle, 2, 2),
         )
         self.up = nn.Sequential(_Residual(middle), nn.ConvTranspose2d(middle, fine, 2, 2))
-        self.head = nn.Sequential(_convolution(fine, middle, 3), _convolution(middle, middle, 1))
+        self.head = nn.Sequential(normed_convolution(fine, middle, 3), normed_convolution(middle, middle, 1))
         self.out = zeroed(nn.Conv2d(middle, 2 * 3 * 4, 1))
         self.to(memory_format=torch.channels_last)
 
@@ -50,15 +50,10 @@ class Refiner(nn.Module):
 class _Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first, self.second = _convolution(width, width, 3), zeroed(nn.Conv2d(width, width, 3, padding=1))
+        self.first, self.second = normed_convolution(width, width, 3), zeroed(nn.Conv2d(width, width, 3, padding=1))
 
     def forward(self, features: Tensor) -> Tensor:
         return features + self.second(self.first(features))
-
-
-def _convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
-    layer = nn.Conv2d(inputs, outputs, size, stride, (size - stride + 1) // 2, bias=False)
-    return nn.Sequential(layer, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
 def mean_within(region: Shares, values: Frames, cells: int, more_pixels: float = 1e-3) -> Frames:

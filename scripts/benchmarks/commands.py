@@ -33,7 +33,7 @@ def time_commands(scenes: int, device: str) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--scenes", type=int, nargs=2, default=(32, 256))
+    parser.add_argument("--scenes", type=int, nargs=2, default=(32, 160))
     options = parser.parse_args()
     (few, many), (small, large) = options.scenes, (time_commands(each, options.device) for each in options.scenes)
     for name in COMMANDS:

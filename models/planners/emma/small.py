@@ -17,6 +17,7 @@ from transformers import (
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from drivegen.datamodules.errors import check_number
+from drivegen.models.layers import normed_convolution
 from drivegen.models.planners.emma import collage
 from drivegen.models.planners.emma.base import Base, from_config
 from drivegen.models.planners.emma.vocabulary import IMAGE_TOKEN, SmoothNumbers, word_tokenizer
@@ -46,13 +47,13 @@ class FrameEncoder(PreTrainedModel):
         super().__init__(config)
         narrow, middle, wide = (config.channels * factor for factor in (1, 2, 3))
         self.fine = nn.Sequential(
-            _convolution(3, narrow, 4, stride=4),
+            normed_convolution(3, narrow, 4, stride=4),
             _Residual(narrow),
-            _convolution(narrow, middle, 3, stride=2),
+            normed_convolution(narrow, middle, 3, stride=2),
             _Residual(middle),
         )
         self.coarse = nn.Sequential(
-            _convolution(middle, wide, 3, stride=2),
+            normed_convolution(middle, wide, 3, stride=2),
             _Residual(wide),
             nn.Flatten(),
             nn.Linear(wide * (ROWS.stop - ROWS.start) * FRAME_PIXELS // 16**2, config.hidden_size),
@@ -75,15 +76,12 @@ AutoConfig.register(FrameEncoderConfig.model_type, FrameEncoderConfig)
 AutoModel.register(FrameEncoderConfig, FrameEncoder)
 
 
-def _convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
-    layer = nn.Conv2d(inputs, outputs, size, stride, padding=size % 2, bias=False)
-    return nn.Sequential(layer, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
-
-
 class _Residual(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.layers = nn.Sequential(_convolution(channels, channels, 3), _convolution(channels, channels, 3))
+        self.layers = nn.Sequential(
+            normed_convolution(channels, channels, 3), normed_convolution(channels, channels, 3)
+        )
 
     def forward(self, inputs: Tensor) -> Tensor:
         return inputs + self.layers(inputs)
