@@ -27,6 +27,7 @@ REMEDY = "Run `drivegen label` again, with a new out=."
 CODE = np.dtype("<i4")
 # From a code's lowest bits: twice each other subscore in two bits, then progress in 65,536ths.
 PROGRESS, PROGRESS_SHIFT, PROGRESS_STEPS = "ego_progress", 14, 1 << 16
+RECHECKED_PLANS = 8
 PLANS_AT_ONCE_ON_CPU, PLANS_AT_ONCE_ON_GPU = 1 << 18, 1 << 23
 
 
@@ -75,10 +76,24 @@ class Labels:
         return _unpacked(codes, self.metric)
 
     def check_dataset(self, dataset: Dataset) -> None:
-        """Refuse a dataset that has the labelled one's tokens but other scenes."""
+        """Refuse a dataset that has labelled tokens but other scenes."""
         ours, theirs = self._seals, dataset.manifest.seals
-        if ours["index"] == theirs["index"] and any(ours[name] != theirs[name] for name in ("maps", "logs")):
+        if all(ours[name] == theirs[name] for name in ("index", "maps", "logs")):
+            return
+        if ours["index"] == theirs["index"] or not self._agree_with(PDMScorer(dataset, metric=self.metric.name)):
             raise InputError(f"{self.folder}: labels other scenes than those of {dataset.folder}. {REMEDY}")
+
+    def _agree_with(self, scorer: PDMScorer) -> bool:
+        """A part of the labelled dataset has seals of its own, so a few plans are scored again on each scene."""
+        shared = np.array([token for token in scorer.dataset.tokens if token in self], str)
+        tokens = shared[scorer.can_score(shared)].tolist()
+        plans = np.unique(np.linspace(0, len(self.vocabulary) - 1, RECHECKED_PLANS).astype(int))
+        stored = _unpacked(self._codes[np.ix_([self._rows[token] for token in tokens], plans)], self.metric)
+        return not tokens or all(
+            np.allclose(stored[name], values, rtol=0, atol=1e-4)
+            for name, values in scorer.score_vocabulary(self.vocabulary[plans], tokens)._asdict().items()
+            if name in stored
+        )
 
 
 def write_labels(

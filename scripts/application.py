@@ -56,6 +56,11 @@ def settings_of(config: DictConfig) -> dict[str, Any]:
     return OmegaConf.to_container(config, resolve=True)  # type: ignore[return-value]
 
 
+def typed_command() -> str:
+    """Which the steps of a longer command share."""
+    return str(HydraConfig.get().job.config_name)
+
+
 def is_sweep() -> bool:
     return HydraConfig.get().mode == RunMode.MULTIRUN
 
@@ -94,8 +99,7 @@ def _with_path_quoted(word: str) -> str:
 
 
 def _run_job(config: DictConfig) -> None:
-    job = HydraConfig.get()
-    command = str(job.job.config_name)
+    job, command = HydraConfig.get(), typed_command()
     try:
         if missing := sorted(OmegaConf.missing_keys(config)):
             raise InputError(

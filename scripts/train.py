@@ -19,7 +19,7 @@ from drivegen.evaluators.versions import version_named
 from drivegen.models.checkpoints import export, read_checkpoint
 from drivegen.models.cpu.memory import keep_freed_memory
 from drivegen.models.learning import Cache, Learner
-from drivegen.scripts.application import build, metric_of, path_of, settings_of, typed_keys
+from drivegen.scripts.application import build, metric_of, path_of, settings_of, typed_command, typed_keys
 from drivegen.scripts.caching import fill_cache, with_cached
 from drivegen.scripts.callbacks import BEST, LAST, Checkpoints
 from drivegen.scripts.loggers import name_run, open_logger
@@ -34,8 +34,8 @@ def run(config: DictConfig) -> None:
     find_own_code()
     name_run(config)
     version_named(metric_of(config))
-    # A step of a longer command has a checkpoint that nobody typed.
-    if config.checkpoint is not None and "checkpoint" in typed_keys():
+    # A longer command chooses its steps' checkpoints and settings itself.
+    if config.checkpoint is not None and typed_command() == "train":
         if parts := typed_keys() & {"model.tokenizer_checkpoint", "model.encoder"}:
             raise InputError(
                 f"checkpoint= brings all the weights, so {min(parts)} would not count. Leave out one of the two."

@@ -14,6 +14,8 @@ from drivegen.datamodules.images import png_bytes
 from drivegen.datamodules.seeds import scene_random
 from drivegen.datamodules.videos import webm_bytes
 from drivegen.evaluators import behavior_permutation_test
+from drivegen.evaluators.coevaluation import Coevaluation, Trial
+from drivegen.evaluators.report.coeval import charts_of
 from drivegen.models.planners.baselines import ConstantVelocity
 from tests.commands import run_command
 
@@ -226,3 +228,15 @@ def test_a_video_without_poses_or_a_map_gets_a_report(drivegen, refusal, shared)
     command = "coeval", "data=data", "fvd=false", "generate.steps=1"
     assert "no_map is the same video" in drivegen(*command, "variants=[matched,no_map]", "out=a")
     assert "named real" in refusal(*command, "variants=[matched]", "videos=clips/real", "out=b")
+
+
+def test_the_sky_chart_goes_by_how_a_video_was_made_and_not_by_its_name(demo):
+    def trial(video, plans):
+        return Trial(Dataset(next(demo.glob(f"steps/{video}-*"))), next(demo.glob(f"steps/plans-{plans}-*")), None)
+
+    def titles(name, variant):
+        study = Coevaluation(trial("town", "reference"), {name: trial(f"video-{variant}", variant)}, None)
+        return [axes.get_title() for axes in charts_of(study)["skies"].axes]
+
+    assert titles("true_cfg", "rain") == titles("no_cfg", "rain") == ["Real video", "Generated video"]
+    assert titles("mine", "no_boxes") == titles("mine", "true_rain") == ["Real video"]

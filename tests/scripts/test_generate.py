@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from drivegen.datamodules.clips.settings import SampleSettings
 from drivegen.datamodules.dataset import Dataset
 from drivegen.datamodules.errors import InputError
 from drivegen.datamodules.sources.town.source import Town
-from drivegen.models.checkpoints import SHIPPED, read_checkpoint
+from drivegen.models.checkpoints import SHIPPED, export, read_checkpoint
 from drivegen.models.generator.filming import Filming
 from drivegen.models.generator.generator import Generator
 from tests.support import TINY_SHAPE, files_in, prepare_from
@@ -206,6 +207,9 @@ def test_a_refiner_trains_behind_a_generator_that_stays_as_it_is(drivegen, refus
     assert "shared_noise=0.4" in refusal(
         *(each for each in refining if "noise" not in each), "checkpoint=plain/best.ckpt"
     )
+    Path("runs/generator").mkdir(parents=True)
+    export(read_checkpoint("plain/best.ckpt"), Path("runs/generator/best.safetensors"))
+    assert "shared_noise=0.4" in refusal("train", "experiment=town_refiner", "data=data", *TINY)
     drivegen(*refining, "checkpoint=plain/best.ckpt", "trainer.max_epochs=4", "out=refined")
     plain, refined = (read_checkpoint(f"{name}/best.ckpt").weights for name in ("plain", "refined"))
     assert {name.partition(".")[0] for name in refined.keys() - plain.keys()} == {"refiner"}

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from drivegen.datamodules.dataset import Dataset
+from drivegen.datamodules.sources.town.source import Town
 from drivegen.evaluators import InputError, Labels, PDMScorer, labels
 from drivegen.evaluators.vocabulary import cluster_vocabulary
 from tests.support import Other, Street, files_in, prepare_from, straight
@@ -146,3 +147,20 @@ def test_each_clustered_plan_is_the_mean_of_the_drives_nearest_to_it(openscene):
     nearest = np.square(drives[:, None, :, :2] - plans[..., :2]).sum(axis=(2, 3)).argmin(axis=1)
     np.testing.assert_allclose(plans, [drives[nearest == plan].mean(axis=0) for plan in range(16)], atol=1e-4)
     np.testing.assert_array_equal(plans, cluster_vocabulary(scenes, 16))
+
+
+@pytest.mark.parametrize("metric", ["pdms", "epdms"])
+def test_labels_serve_a_part_of_their_dataset_unless_its_scenes_differ(drivegen, published, metric):
+    class Slower(Town):
+        def read_log(self, log_name):
+            recording = super().read_log(log_name)
+            recording.log.frames["velocity"] /= 2
+            return recording
+
+    np.save("plans.npy", published[:32])
+    for name, source in ("whole", Town(4)), ("part", Town(2)), ("changed", Slower(2)):
+        prepare_from(source, Path(name))
+    drivegen("label", "data=whole", "vocabulary=plans.npy", f"metric={metric}", "out=labels")
+    Labels("labels").check_dataset(Dataset("part"))
+    with pytest.raises(InputError, match="other scenes"):
+        Labels("labels").check_dataset(Dataset("changed"))

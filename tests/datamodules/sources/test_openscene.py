@@ -2,6 +2,7 @@ import pickle
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -149,3 +150,12 @@ def test_a_faulty_box_costs_only_the_scenes_that_could_meet_it(log, drivegen, re
     assert f"{LOG} frame {len(frames) - 1}: track {boxes['track_tokens'][0]}" in printed
     assert fault in printed
     assert "1 of 19 scenes cannot be scored" in refusal("evaluate", "data=data", "model=human")
+
+
+def test_lidar_files_are_asked_for_only_if_they_are_read(log, shared, drivegen, refusal, tmp_path):
+    (tmp_path / "root/sensor_blobs").symlink_to(shared / "openscene/sensor_blobs")
+    log.write_bytes(pickle.dumps([frame | {"lidar_path": None} for frame in load_pickle(log)]))
+    Path("filter.yaml").write_text("max_scenes: 1")
+    prepare = "prepare", "source.root=root", "source.filter=filter.yaml", "view=null", "clip.frames=1", "workers=1"
+    assert "lidar=null" in refusal(*prepare, "out=a")
+    assert "1 scenes" in drivegen(*prepare, "lidar=false", "out=b")
