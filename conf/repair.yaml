@@ -21,7 +21,7 @@ planner: null  # a checkpoint trained on clear days, in place of model=; null tr
 batch_size: 32
 steps: 600  # of that training
 tuning:
-  steps: 400  # of the fine-tuning, and of its control on real data alone
+  steps: 1200  # of the fine-tuning, and of its control on real data alone
   learning_rate: 1e-3
   generated_share: 0.5  # of the scenes drawn, half in rain and half at night
   refine: false  # whether that video goes through the generator's refiner; the shipped one's teaches less

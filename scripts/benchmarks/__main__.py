@@ -30,7 +30,8 @@ RESULTS = {
     ],
     "repair": [
         "repair cache=steps out=repair",
-        "repair tuning.refine=true generate.steps=2 cache=steps out=repair_refined",
+        "repair tuning.steps=400 cache=steps out=repair_short",
+        "repair tuning.steps=400 tuning.refine=true generate.steps=2 cache=steps out=repair_refined",
     ],
     "argoverse": [
         "prepare source=av2 source.root=shared/av2 clips=false out=av2",
