@@ -88,7 +88,8 @@ class Labels:
         shared = np.array([token for token in scorer.dataset.tokens if token in self], str)
         tokens = shared[scorer.can_score(shared)].tolist()
         plans = np.unique(np.linspace(0, len(self.vocabulary) - 1, RECHECKED_PLANS).astype(int))
-        stored = _unpacked(self._codes[np.ix_([self._rows[token] for token in tokens], plans)], self.metric)
+        rows = np.array([self._rows[token] for token in tokens], int)
+        stored = _unpacked(self._codes[rows[:, None], plans], self.metric)
         return not tokens or all(
             np.allclose(stored[name], values, rtol=0, atol=1e-4)
             for name, values in scorer.score_vocabulary(self.vocabulary[plans], tokens)._asdict().items()
